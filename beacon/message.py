@@ -1,0 +1,62 @@
+"""What a provider is given, and what it answers."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from beacon.enums import Channel, Priority
+
+
+class Message(Struct, gc=False):
+    """One delivery, rendered and ready to send."""
+
+    id: str
+    """The same on every attempt and unique among installations; letters, digits and dashes only."""
+    channel: Channel
+    to: str
+    """An E.164 number, a lower-case email address or a push token."""
+    text: str
+    """May be empty for an email that has `html`."""
+    subject: str = ""
+    """An email's subject or a push's title, on one line."""
+    html: str = ""
+    type: str = ""
+    priority: Priority = Priority.MEDIUM
+
+    def __repr__(self) -> str:
+        return f"Message(id={self.id!r}, channel={self.channel.value!r}, type={self.type!r})"
+
+
+class Verdict(StrEnum):
+    """What a provider's answer means for the delivery."""
+
+    SENT = "sent"
+    """The provider took it."""
+    BAD_ADDRESS = "bad address"
+    """The address is dead: never send to it again."""
+    OPTED_OUT = "opted out"
+    """The person told the provider to stop: never send to it again, by any provider."""
+    REJECTED = "rejected"
+    """This message is refused, and would be again."""
+    ACCOUNT = "account"
+    """Our credentials, credit or sender are at fault, for every message."""
+    NO_ROUTE = "no route"
+    """Our account can't reach this one destination; it works for others."""
+    THROTTLED = "throttled"
+    """Not taken; slow down."""
+    TRANSIENT = "transient"
+    """Not taken; it may work later."""
+    UNKNOWN = "unknown"
+    """It may have been taken."""
+
+
+class Outcome(Struct, array_like=True, gc=False):
+    """A provider's answer to one attempt."""
+
+    verdict: Verdict
+    reason: str = ""
+    """Stored and logged as it is, so codes and fixed phrases only: providers' texts quote addresses."""
+    message_id: str | None = None
+    """The provider's own id for the message."""
+    retry_after: float | None = None
+    """Seconds to wait, where the provider said."""
