@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/.installed
+	$(BIN)/beacon demo
+
+test: .venv/.installed-dev
+	$(BIN)/pytest -n 2
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+# For example: make bench ARGS="--messages 10000 --delay 100"
+bench: .venv/.installed-bench
+	$(BIN)/python -m benchmarks.drain $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+# Each stamp stands for one install, which is done again when pyproject.toml changes.
+.venv/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check -e .
+	@touch $@
+
+.venv/.installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[$*]'
+	@touch $@ .venv/.installed
