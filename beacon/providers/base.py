@@ -1,15 +1,27 @@
 """What every built-in provider is made of."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar, Protocol
+from typing import Annotated, ClassVar, Protocol, runtime_checkable
 
 from msgspec import Struct
-from pydantic import PositiveInt
+from pydantic import AfterValidator, PositiveInt, SecretStr
 
 from beacon.enums import Channel
 from beacon.message import Message, Outcome
 from beacon.options import Options, PerSecond, Seconds, Url
+
+
+def _one_word(secret: SecretStr) -> SecretStr:
+    text = secret.get_secret_value().strip()
+    if not re.fullmatch(r"[!-~]+", text):
+        raise ValueError("must be printable ASCII with no spaces, and not empty")
+    return SecretStr(text)
+
+
+Credential = Annotated[SecretStr, AfterValidator(_one_word)]
+"""A secret that is safe in a header. The line end that a secrets file leaves on it is dropped."""
 
 
 class ProviderOptions(Options):
@@ -20,6 +32,12 @@ class ProviderOptions(Options):
     timeout: Seconds = 10.0
     max_in_flight: PositiveInt = 500
     rate_limit: PerSecond | None = None
+
+
+class BlockingOptions(ProviderOptions):
+    """For a provider that takes a thread for each message in flight."""
+
+    max_in_flight: PositiveInt = 16
 
 
 class HttpRequest(Struct, gc=False):
@@ -38,6 +56,21 @@ class HttpResponse(Struct, gc=False):
     body: bytes
 
 
+class AccessToken(Struct):
+    value: SecretStr
+    lifetime: float
+    """In seconds."""
+
+
+class TokenExchange(Protocol):
+    """How to get a short-lived bearer token, without I/O."""
+
+    def build(self) -> HttpRequest: ...
+
+    def read(self, response: HttpResponse) -> AccessToken | Outcome:
+        """The token, or else the outcome of the messages that were waiting for it."""
+
+
 class HttpProvider(ABC):
     """A provider's protocol, without I/O. Built as `cls(options, webhook_url)`.
 
@@ -46,7 +79,13 @@ class HttpProvider(ABC):
 
     name: ClassVar[str]
     channel: ClassVar[Channel]
-    options_type: ClassVar[type[ProviderOptions]]
+    options_type: ClassVar[type[ProviderOptions]] = ProviderOptions
+    token_exchange: TokenExchange | None = None
+    """When set, the engine adds an `Authorization` header to each request."""
+
+    def __init__(self, options: ProviderOptions, webhook_url: str | None) -> None:
+        self.options = options
+        self.webhook_url = webhook_url
 
     @abstractmethod
     def build(self, message: Message) -> HttpRequest: ...
@@ -55,12 +94,21 @@ class HttpProvider(ABC):
     def classify(self, response: HttpResponse) -> Outcome: ...
 
 
+@runtime_checkable
+class NotificationProvider(Protocol):
+    """A host's own provider. `send` may block, and is called from several threads at once."""
+
+    def send(self, message: Message) -> Outcome | str | None:
+        """Return an outcome; or, for a message that was taken, its id or None."""
+
+
+Report = Callable[[Message, Outcome], None]
+
+
 class Transport(Protocol):
     """Carries messages to one provider, on threads of its own."""
 
-    def start(
-        self, messages: Sequence[Message], deadline: float, report: Callable[[Message, Outcome], None]
-    ) -> None:
+    def start(self, messages: Sequence[Message], deadline: float, report: Report) -> None:
         """Begin sending and return at once. `report` is called exactly once a message, from any thread.
 
         No request begins after `deadline`, a `time.monotonic()` value (such a message is reported as

@@ -1,0 +1,192 @@
+"""The HTTP engine: one event loop in each process sends for every provider."""
+
+import asyncio
+import atexit
+import resource
+import threading
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from contextvars import Context
+from time import monotonic
+
+import uvloop
+
+from beacon.message import Message, Outcome, Verdict
+from beacon.providers.base import HttpProvider, HttpRequest, ProviderOptions, Report
+from beacon.providers.bearer import Bearer
+from beacon.providers.client import Client, Sender, current_sender
+from beacon.providers.transport import Job, PerProcess, raised, tell, too_late
+
+# Opening a connection costs more than a request does, so a provider gets only as many senders as its
+# latency calls for: one for each _PACE of it, and at least _FEWEST. While messages wait and a _TICK
+# brings fewer than _FEWEST answers, their number is multiplied by _GROWTH.
+_FEWEST = 32
+_PACE = 0.0002
+_TICK = 0.01
+_GROWTH = 4
+# The latency is that of the quickest answer in this many seconds. The others include our own queueing.
+_LATENCY_WINDOW = 2.0
+# Three providers at the default max-in-flight pass the usual soft limit of 1,024 open files.
+_OPEN_FILES = 10_240
+
+
+def _start_loop() -> asyncio.AbstractEventLoop:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        with suppress(ValueError, OSError):
+            wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    loop = uvloop.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="beacon-http", daemon=True).start()
+    return loop
+
+
+_LOOP = PerProcess(_start_loop)
+
+
+class HttpTransport:
+    """A `Transport` for an `HttpProvider`. It opens nothing until the first message."""
+
+    def __init__(self, provider: HttpProvider, options: ProviderOptions) -> None:
+        self._provider = provider
+        self._options = options
+        self._pool = PerProcess(self._open)
+
+    def _open(self) -> "_Pool":
+        async def make() -> _Pool:
+            return _Pool(self._provider, self._options)
+
+        atexit.register(self.close)
+        return asyncio.run_coroutine_threadsafe(make(), _LOOP.get()).result()
+
+    def start(self, messages: Sequence[Message], deadline: float, report: Report) -> None:
+        pool = self._pool.get()
+        jobs = [(message, deadline, report) for message in messages]
+        # Senders outlive this call, so they must not inherit the caller's context variables.
+        pool.loop.call_soon_threadsafe(pool.take, jobs, context=Context())
+
+    def close(self) -> None:
+        """Report what is unfinished, and close this process's connections."""
+        atexit.unregister(self.close)
+        if pool := self._pool.pop():
+            asyncio.run_coroutine_threadsafe(pool.close(), pool.loop).result(self._options.timeout)
+
+
+class _Pool:
+    """One provider's senders. Everything here runs on the loop."""
+
+    def __init__(self, provider: HttpProvider, options: ProviderOptions) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._provider = provider
+        self._name = provider.name
+        self._timeout = options.timeout
+        self._limit = options.max_in_flight
+        self._client = Client(mark_writes=True)
+        self._bearer = Bearer(provider.name, provider.token_exchange) if provider.token_exchange else None
+        self._waiting: deque[Job] = deque()
+        self._senders: set[Sender] = set()
+        self._began: dict[Sender, float] = {}  # Oldest first, so one timer serves every time-out.
+        self._expiry: asyncio.TimerHandle | None = None
+        self._tick: asyncio.TimerHandle | None = None
+        self._answers = 0
+        self._latency = 0.0
+        self._latency_until = 0.0
+
+    def take(self, jobs: list[Job]) -> None:
+        self._waiting.extend(jobs)
+        self._grow_to(max(_FEWEST, int(self._latency / _PACE)))
+
+    def _grow_to(self, senders: int) -> None:
+        missing = min(senders, self._limit) - len(self._senders)
+        for _ in range(min(missing, len(self._waiting))):
+            sender = Sender()
+            sender.task = self.loop.create_task(self._run(sender))
+            self._senders.add(sender)
+        if len(self._waiting) > max(missing, 0) and len(self._senders) < self._limit and self._tick is None:
+            # Queued behind the new senders, so the time that they take to start isn't held against them.
+            self._tick = self.loop.call_later(0, self._begin_tick)
+
+    def _begin_tick(self) -> None:
+        self._answers = 0
+        self._tick = self.loop.call_later(_TICK, self._end_tick)
+
+    def _end_tick(self) -> None:
+        self._tick = None
+        self._grow_to(len(self._senders) * (_GROWTH if self._answers < _FEWEST else 1))
+
+    def _expire(self) -> None:
+        self._expiry = None
+        now = monotonic()
+        for sender, began in list(self._began.items()):
+            if (left := began + self._timeout - now) > 0:
+                self._expiry = self.loop.call_later(left, self._expire)
+                return
+            del self._began[sender]
+            sender.task.cancel()
+
+    async def _run(self, sender: Sender) -> None:
+        current_sender.set(sender)
+        while self._waiting:
+            message, deadline, report = self._waiting.popleft()
+            sender.written = False
+            self._began[sender] = monotonic()
+            if self._expiry is None:
+                self._expiry = self.loop.call_later(self._timeout, self._expire)
+            try:
+                outcome = await self._attempt(sender, message, deadline)
+            except asyncio.CancelledError:
+                sender.task.uncancel()
+                outcome = self._unanswered(sender, "timed out")
+            except Exception as error:
+                outcome = self._unanswered(sender, type(error).__name__)
+            self._began.pop(sender, None)
+            self._answers += 1
+            tell(report, message, outcome)
+        self._senders.remove(sender)
+
+    def _unanswered(self, sender: Sender, cause: str) -> Outcome:
+        if sender.written:
+            return Outcome(Verdict.UNKNOWN, f"{self._name}: no answer ({cause})")
+        return Outcome(Verdict.TRANSIENT, f"{self._name}: could not connect ({cause})")
+
+    async def _attempt(
+        self, sender: Sender, message: Message, deadline: float, refused: str | None = None
+    ) -> Outcome:
+        try:
+            request = self._provider.build(message)
+        except Exception as error:
+            return raised(Verdict.REJECTED, self._name, "build()", error)
+        header = await self._bearer.header(refused=refused) if self._bearer else None
+        if isinstance(header, Outcome):
+            return header
+        if header:
+            request = HttpRequest(request.url, {**request.headers, "Authorization": header}, request.body)
+
+        if (began := monotonic()) > deadline:
+            return too_late(self._name)
+        response = await self._client.post(request)
+        now = monotonic()
+        if now - began < self._latency or now > self._latency_until:
+            self._latency, self._latency_until = now - began, now + _LATENCY_WINDOW
+
+        try:
+            outcome = self._provider.classify(response)
+            verdict = outcome.verdict
+        except Exception as error:
+            return raised(Verdict.UNKNOWN, self._name, "classify()", error)
+        if header and not refused and response.status == 401 and verdict is Verdict.ACCOUNT:
+            sender.written = False
+            return await self._attempt(sender, message, deadline, refused=header)
+        return outcome
+
+    async def close(self) -> None:
+        while self._waiting:
+            message, _, report = self._waiting.popleft()
+            tell(report, message, too_late(self._name))
+        for sender in self._began:
+            sender.task.cancel()
+        await asyncio.gather(*(sender.task for sender in self._senders))
+        await self._client.close()
+        if self._bearer:
+            await self._bearer.close()
