@@ -1,0 +1,49 @@
+"""Send SMS, email and push if and only if your database transaction commits."""
+
+from beacon.catalog import NotificationType
+from beacon.client import Beacon
+from beacon.enums import Channel, Priority, Status
+from beacon.errors import BeaconError, ConfigError, InvalidRequest, TemplateError
+from beacon.message import Message, Outcome, Verdict
+from beacon.ports import (
+    DedupStore,
+    NotificationProvider,
+    NotificationTypeRegistry,
+    QueueBackend,
+    TemplateResolver,
+    UserPreferenceResolver,
+)
+from beacon.preference import NotificationPreference
+from beacon.records import DeadLetter, DeliveryStatus, NotificationStatus
+from beacon.request import NotificationRequest, NotificationResponse, Recipient
+from beacon.templates import Content, Template
+
+__all__ = [
+    "Beacon",
+    "BeaconError",
+    "Channel",
+    "ConfigError",
+    "Content",
+    "DeadLetter",
+    "DedupStore",
+    "DeliveryStatus",
+    "InvalidRequest",
+    "Message",
+    "NotificationPreference",
+    "NotificationProvider",
+    "NotificationRequest",
+    "NotificationResponse",
+    "NotificationStatus",
+    "NotificationType",
+    "NotificationTypeRegistry",
+    "Outcome",
+    "Priority",
+    "QueueBackend",
+    "Recipient",
+    "Status",
+    "Template",
+    "TemplateError",
+    "TemplateResolver",
+    "UserPreferenceResolver",
+    "Verdict",
+]

@@ -1,0 +1,60 @@
+"""One spelling for each address, for sending and for suppression alike."""
+
+import re
+
+from beacon.enums import Channel
+from beacon.errors import InvalidRequest
+
+MAX_PUSH_TOKENS = 100
+
+# Addresses that are already clean skip the libraries, which cost more than the rest of a delivery.
+_CLEAN_PHONE = re.compile(r"\+[1-9][0-9]{6,14}").fullmatch
+_ATOM = r"[a-z0-9_%+'-]+"
+_LABEL = r"[a-z0-9]+(?:-+[a-z0-9]+)*"
+_CLEAN_EMAIL = re.compile(rf"{_ATOM}(?:\.{_ATOM})*@(?:{_LABEL}\.)+[a-z]{{2,}}").fullmatch
+_TOKEN = re.compile(r"[!-~]{1,4096}").fullmatch
+
+
+def normalise(channel: Channel, address: object) -> str:
+    """Raises InvalidRequest, which never quotes the address."""
+    if not isinstance(address, str):
+        raise InvalidRequest(f"the {channel} address must be text, not {type(address).__name__}")
+    return _RULES[channel](address.strip())
+
+
+def _phone(text: str) -> str:
+    if _CLEAN_PHONE(text):
+        return text
+    import phonenumbers
+
+    try:
+        number = phonenumbers.parse(re.sub(r"^00", "+", text))
+    except phonenumbers.NumberParseException:
+        number = None
+    if number is None or number.extension or not phonenumbers.is_possible_number(number):
+        raise InvalidRequest("invalid phone number: write it with its country code, as in +14155550123")
+    return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
+
+
+def _email(text: str) -> str:
+    text = text.lower()
+    if len(text) > 254:
+        raise InvalidRequest("invalid email address: over 254 characters")
+    if _CLEAN_EMAIL(text):
+        return text
+    from email_validator import EmailNotValidError, validate_email
+
+    try:
+        email = validate_email(text, check_deliverability=False)
+    except EmailNotValidError:
+        raise InvalidRequest("invalid email address") from None
+    return email.ascii_email or email.normalized
+
+
+def _token(text: str) -> str:
+    if not _TOKEN(text):
+        raise InvalidRequest("invalid push token")
+    return text
+
+
+_RULES = {Channel.SMS: _phone, Channel.EMAIL: _email, Channel.PUSH: _token}

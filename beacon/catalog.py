@@ -1,0 +1,63 @@
+"""Notification types: the built-in ones, and how a host's are added to them."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from beacon.enums import Channel, Priority
+from beacon.errors import InvalidRequest
+from beacon.options import Options
+
+if TYPE_CHECKING:
+    from beacon.ports import NotificationTypeRegistry
+
+
+class NotificationType(Options):
+    priority: Priority = Priority.MEDIUM
+    channels: tuple[Channel, ...] = (Channel.EMAIL, Channel.PUSH)
+
+
+_ALERT = {"priority": "high", "channels": ["push", "email", "sms"]}
+_RECORD = {"priority": "medium", "channels": ["email", "push"]}
+_MARKETING = {"priority": "low", "channels": ["push", "email"]}
+_BUILT_IN = {
+    "OTP": {"priority": "high", "channels": ["sms", "push"]},
+    "SECURITY_ALERT": _ALERT,
+    "PAYMENT_FAILED": _ALERT,
+    "SYSTEM_ALERT": _ALERT,
+    "PAYMENT_RECEIPT": _RECORD,
+    "ORDER_CONFIRMATION": _RECORD,
+    "PROMO": _MARKETING,
+    "ENGAGEMENT": _MARKETING,
+}
+
+
+@lru_cache(maxsize=1024)
+def type_name(name: str) -> str:
+    """A type's name in upper case. It also names a template file, so it can hold no path."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name.strip()):
+        raise InvalidRequest("type must be 1 to 64 letters, digits, dashes and underscores")
+    return name.strip().upper()
+
+
+class Catalog:
+    """The host's registry, then the configured types, then the built-in ones."""
+
+    def __init__(
+        self, configured: Mapping[str, NotificationType], registry: "NotificationTypeRegistry | None" = None
+    ) -> None:
+        self._registry = registry
+        self.types = {name: NotificationType.read(values) for name, values in _BUILT_IN.items()}
+        for name, kind in configured.items():
+            changes = {key: getattr(kind, key) for key in kind.model_fields_set}
+            self.types[name] = self.types.get(name, kind).model_copy(update=changes)
+
+    def get(self, name: str) -> NotificationType | None:
+        return (self._registry.get(name) if self._registry else None) or self.types.get(name)
+
+    def require(self, name: str) -> NotificationType:
+        kind = self.get(name)
+        if kind is None:
+            raise InvalidRequest(f"unknown type {name}: add it under `types`, or use {', '.join(self.types)}")
+        return kind

@@ -1,0 +1,88 @@
+"""The object that a host holds."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from beacon import host_transaction, outbox
+from beacon.catalog import Catalog
+from beacon.encryption import Keyring
+from beacon.loading import load_port
+from beacon.payload import Payloads
+from beacon.records import DeadLetter, NotificationStatus
+from beacon.request import NotificationRequest, NotificationResponse, identifier
+from beacon.settings import Settings
+from beacon.store import dead_letters, statuses
+
+if TYPE_CHECKING:
+    from beacon.store.database import Database
+
+
+class Beacon:
+    """Connects to nothing until it is used. Safe to share among threads, and across a fork."""
+
+    def __init__(self, settings: Mapping[str, Any], *, folder: Path | None = None) -> None:
+        """`settings` has the keys of beacon.yaml; its paths and modules are found from `folder`."""
+        self.folder = folder or Path.cwd()
+        self.settings = Settings.read(settings, folder=self.folder)
+        self.payloads = Payloads(Keyring([key.get_secret_value() for key in self.settings.encryption_keys]))
+
+    @classmethod
+    def from_config(cls, path: str | os.PathLike[str] | None = None) -> Self:
+        """Read `path`, else $BEACON_CONFIG, else ./beacon.yaml. It may also be `module:callable`."""
+        from beacon.config_file import read_config
+
+        settings, folder = read_config(path)
+        return cls(settings, folder=folder)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        registry = self.settings.type_registry
+        return Catalog(
+            self.settings.types, registry and load_port(registry, "get", folder=self.folder, at="type-registry")
+        )
+
+    @cached_property
+    def database(self) -> "Database":
+        """Beacon's own connections, which `send` never uses."""
+        from beacon.store.database import Database
+
+        return Database(self.settings.database_url.get_secret_value())
+
+    def send(self, transaction: object, request: NotificationRequest) -> NotificationResponse:
+        """Send `request` if, and only if, `transaction` commits.
+
+        `transaction` is a SQLAlchemy Session, scoped_session or Connection, or a psycopg connection.
+        """
+        return self.send_many(transaction, [request])[0]
+
+    def send_many(self, transaction: object, requests: Iterable[NotificationRequest]) -> list[NotificationResponse]:
+        """Like `send`, in one statement. If any request is invalid, none is written."""
+        rows = outbox.outbox_rows(requests, self.catalog, self.payloads)
+        if not rows:
+            return []
+        return outbox.responses(rows, host_transaction.execute(transaction, outbox.INSERT, outbox.argument(rows)))
+
+    def status(self, key: str) -> NotificationStatus | None:
+        """What has become of a committed notification; None if the key is unknown."""
+        return statuses.by_key(self.database, identifier(key, "key"))
+
+    def dead_letters(self, *, limit: int = 100) -> list[DeadLetter]:
+        """The latest deliveries that failed for good."""
+        return dead_letters.latest(self.database, limit)
+
+    def replay(self, ids: Sequence[int] = (), *, key: str | None = None, all: bool = False) -> int:
+        """Try dead letters again, chosen by id, by key or all of them. Returns how many were reopened."""
+        return dead_letters.replay(self.database, ids, key, everything=all)
+
+    def migrate(self) -> None:
+        """Create or upgrade the schema `beacon`. Safe to run twice at once."""
+        from beacon.migrations import upgrade
+
+        upgrade(self.database)
+
+    def close(self) -> None:
+        """Close Beacon's idle connections."""
+        self.database.close()

@@ -1,0 +1,61 @@
+"""Lanes of work, and how the workers' slots are shared among them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from beacon.enums import PRIORITIES, Channel
+
+ROUTING = "relay"
+"""The stage of notifications that are not fanned out yet."""
+DEAD_LETTERS = "dlq"
+"""The stage of dead letters whose hook is owed."""
+STAGES = (ROUTING, *(channel.value for channel in Channel), DEAD_LETTERS)
+
+ALONE = len(PRIORITIES)
+"""The rank of rows whose workers keep dying. Each has a batch to itself."""
+BATCH_SIZE = 500
+
+_RELAY_SLOTS = 1
+_KEPT_FOR_HIGH = 2
+
+
+class Lane(NamedTuple):
+    stage: str
+    rank: int
+
+    @property
+    def batch_size(self) -> int:
+        return 1 if self.rank == ALONE else BATCH_SIZE
+
+    @property
+    def share(self) -> "Lane":
+        """MEDIUM and LOW draw on one share of the slots."""
+        return Lane(self.stage, 1) if self.rank == 2 else self
+
+
+LANES = tuple(Lane(stage, rank) for rank in range(ALONE + 1) for stage in STAGES)
+
+
+class Batch(NamedTuple):
+    id: str
+    """Random, and never reused: it is also the token of the batch's lease."""
+    lane: Lane
+
+
+class Slots:
+    """A share may grow only while it is smaller than what is left.
+
+    So a busy or hanging channel gets about half of the slots, the next half of the rest, and so on.
+    """
+
+    def __init__(self, total: int, held: Iterable[Lane]) -> None:
+        self._total = total
+        self._held = Counter(lane.share for lane in held)
+
+    def has_room(self, lane: Lane) -> bool:
+        free = self._total - _RELAY_SLOTS - self._held.total() - (_KEPT_FOR_HIGH if lane.rank else 0)
+        return self._held[lane.share] < max(free, 1)
+
+    def take(self, lane: Lane) -> None:
+        self._held[lane.share] += 1

@@ -1,0 +1,66 @@
+"""What a host can plug in. Each is named in the settings as `module:object`, a class or an instance."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from beacon.catalog import NotificationType
+from beacon.enums import Channel
+from beacon.lanes import Batch
+from beacon.message import Message, Outcome
+from beacon.preference import NotificationPreference
+from beacon.templates import Renderer
+
+
+class UserPreferenceResolver(Protocol):
+    """It may also have `resolve_all(user_ids) -> Iterable[NotificationPreference]`, used when present."""
+
+    def resolve(self, user_id: str) -> NotificationPreference | None: ...
+
+
+class TemplateResolver(Protocol):
+    def resolve(self, type: str, channel: Channel, locale: str | None) -> Renderer | None:
+        """Asked once a batch. `beacon.Template` is a ready renderer."""
+
+
+class NotificationTypeRegistry(Protocol):
+    def get(self, name: str) -> NotificationType | None:
+        """`name` is in upper case. `send` calls this, so it must not do I/O."""
+
+
+class NotificationProvider(Protocol):
+    def send(self, message: Message) -> Outcome | str | None:
+        """Send and block. Return the provider's message id or None when it was taken."""
+
+
+class Marks(NamedTuple):
+    values: Mapping[str, bytes]
+    """Each claimed key, with its recorded outcome or b""."""
+    complete: bool
+    """False if the store may have lost marks since the lease was opened."""
+
+
+class DedupStore(Protocol):
+    """Marks, kept by lease, that say which provider calls began and how they ended.
+
+    Every method raises ConnectionError when the store can't be reached.
+    """
+
+    def open(self, lease: str) -> None:
+        """Begin keeping marks for a lease. Changes nothing if it is already open or fenced."""
+
+    def claim(self, lease: str, keys: Sequence[str]) -> bool:
+        """Set all the keys if none is set, and the lease is open and not fenced; else set none."""
+
+    def record(self, lease: str, outcomes: Mapping[str, bytes]) -> None: ...
+
+    def fence(self, lease: str) -> Marks:
+        """Refuse all later claims, and return the marks."""
+
+    def close(self, lease: str) -> None:
+        """Forget the lease; later claims are refused."""
+
+
+class QueueBackend(Protocol):
+    """Hands batch ids to workers. It may lose or repeat one: PostgreSQL owns the work."""
+
+    def publish(self, batch: Batch) -> None: ...

@@ -1,0 +1,32 @@
+"""What the host knows about a user."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import time, tzinfo
+
+from beacon.enums import Channel
+from beacon.errors import InvalidRequest
+from beacon.request import channel_list
+
+
+@dataclass(slots=True)
+class NotificationPreference:
+    user_id: str
+    email: str | None = field(default=None, repr=False)
+    phone: str | None = field(default=None, repr=False)
+    push_tokens: Sequence[str] = field(default=(), repr=False)
+    channels: Collection[Channel | str] | None = None
+    """The channels that the user has enabled; None enables all."""
+    timezone: str | tzinfo | None = None
+    """An IANA name, such as Africa/Lagos, or a ZoneInfo."""
+    locale: str | None = None
+    quiet_hours_start: time | None = None
+    quiet_hours_end: time | None = None
+
+    def __post_init__(self) -> None:
+        self.user_id = str(self.user_id)
+        if self.channels is not None:
+            self.channels = frozenset(channel_list(self.channels))
+        for value in (self.quiet_hours_start, self.quiet_hours_end):
+            if value is not None and not isinstance(value, time):
+                raise InvalidRequest("quiet_hours_start and quiet_hours_end must be datetime.time values")

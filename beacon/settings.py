@@ -1,0 +1,84 @@
+"""Every setting, with its default."""
+
+import re
+from datetime import time
+from pathlib import Path
+from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, SecretStr, model_validator
+
+from beacon.catalog import NotificationType, type_name
+from beacon.encryption import decode_key
+from beacon.enums import Channel
+from beacon.options import ConfigPath, Options, Seconds, Url
+from beacon.providers import check_keys
+
+
+def _postgres_url(url: SecretStr) -> SecretStr:
+    """SQLAlchemy's `postgresql+driver://` is taken too, so the host's own URL can be reused."""
+    return SecretStr(re.sub(r"^postgres(ql)?(\+\w+)?://", "postgresql://", url.get_secret_value()))
+
+
+def _key(key: SecretStr) -> SecretStr:
+    decode_key(key.get_secret_value())
+    return key
+
+
+def _clock_time(value: object) -> object:
+    return value.zfill(5) if isinstance(value, str) else value
+
+
+ClockTime = Annotated[time, BeforeValidator(_clock_time)]
+
+
+class Retry(Options):
+    attempts: PositiveInt = 30
+    first_delay: Seconds = 1.0
+    max_delay: Seconds = 3600.0
+    give_up_after: Seconds = 86400.0
+
+
+class SleepingHours(Options):
+    start: ClockTime = time(23)
+    end: ClockTime = time(7)
+
+
+class ChannelProviders(Options):
+    """Left as mappings until a worker opens them: a process that only sends has no credentials."""
+
+    primary: dict[str, Any] = Field(repr=False)
+    fallback: dict[str, Any] | None = Field(default=None, repr=False)
+
+    def by_role(self) -> dict[str, dict[str, Any]]:
+        return {"primary": self.primary} | ({"fallback": self.fallback} if self.fallback else {})
+
+
+class Settings(Options):
+    database_url: Annotated[SecretStr, AfterValidator(_postgres_url)]
+    broker_url: SecretStr | None = None
+    public_url: Url | None = None
+    encryption_keys: Annotated[list[Annotated[SecretStr, AfterValidator(_key)]], Field(min_length=1)]
+
+    app: Any = None
+    resolver: Any = None
+    template_resolver: Any = None
+    type_registry: Any = None
+    dead_letter_hook: Any = None
+    dedup_store: Any = None
+
+    templates: ConfigPath = Field(default=Path("templates"), validate_default=True)
+    types: dict[Annotated[str, AfterValidator(type_name)], NotificationType] = Field(default_factory=dict)
+    providers: dict[Channel, ChannelProviders] = Field(default_factory=dict)
+
+    lease: Annotated[Seconds, Field(ge=1)] = 30.0
+    retry: Retry = Field(default_factory=Retry)
+    sleeping_hours: SleepingHours = Field(default_factory=SleepingHours)
+    default_timezone: ZoneInfo = ZoneInfo("UTC")
+
+    @model_validator(mode="after")
+    def _providers_have_known_keys(self) -> Self:
+        for channel, providers in self.providers.items():
+            for role, values in providers.by_role().items():
+                check_keys(values, channel, f"providers.{channel}.{role}")
+        return self

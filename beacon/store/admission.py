@@ -1,0 +1,94 @@
+"""Moving rows out of the outbox: where one key becomes one notification."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import Struct, json
+
+from beacon.lanes import DEAD_LETTERS
+from beacon.store.database import Transaction, as_json
+
+# Relays insert in id order, so two that hold the same keys can't deadlock. A row that `send` called a
+# duplicate never wins, even if its priority brings it here first.
+_TAKE_AND_ADMIT_IF_NEW = """
+WITH taken AS (
+    DELETE FROM beacon.outbox WHERE ctid = ANY(ARRAY(
+        SELECT ctid FROM beacon.outbox
+        WHERE priority = %(rank)s AND created_at >= to_timestamp(%(head)s) - interval '1 ms'
+        ORDER BY created_at LIMIT %(limit)s FOR UPDATE SKIP LOCKED))
+    RETURNING *
+), admitted AS (
+    INSERT INTO beacon.notification (seq, created_at, id, priority, key, user_id, type, envelope, context)
+    SELECT seq, created_at, id, priority, key, user_id, type, envelope, context
+    FROM taken WHERE duplicate IS NOT TRUE ORDER BY id, seq
+    ON CONFLICT (id) DO NOTHING
+    RETURNING seq
+)
+SELECT ARRAY(SELECT seq * 1000 FROM admitted ORDER BY seq),
+       (SELECT json_agg(json_build_object(
+            'seq', seq, 'created_at', created_at, 'id', id, 'priority', priority, 'key', key,
+            'user_id', user_id, 'type', type, 'envelope', translate(encode(envelope, 'base64'), E'\\n', ''),
+            'context', encode(context, 'base64')))::text
+        FROM taken WHERE seq NOT IN (SELECT seq FROM admitted))
+"""
+
+_ORIGINALS = """
+SELECT DISTINCT ON (id) id::text, user_id, type, envelope FROM (
+    SELECT 0 AS place, seq, id, user_id, type, envelope FROM beacon.notification WHERE id = ANY(%(ids)s::uuid[])
+    UNION ALL
+    SELECT 1, seq, id, user_id, type, envelope FROM beacon.outbox
+    WHERE id = ANY(%(ids)s::uuid[]) AND duplicate IS NOT TRUE
+) AS found ORDER BY id, place, seq
+"""
+
+_KEEP_AS_DEAD_LETTERS = f"""
+WITH kept AS (
+    INSERT INTO beacon.notification (seq, created_at, id, priority, key, user_id, type, envelope, context)
+    SELECT seq, created_at, id, priority, key, user_id, type, decode(envelope, 'base64'), decode(context, 'base64')
+    FROM json_to_recordset(%(twins)s::json) AS twin(seq bigint, created_at timestamptz, id uuid, priority smallint,
+        key text, user_id text, type text, envelope text, context text)
+    ORDER BY id ON CONFLICT (id) DO NOTHING
+    RETURNING seq
+), failed AS (
+    INSERT INTO beacon.notification_status (id, since, failed_at, status, reason)
+    SELECT seq * 1000, now(), now(), 'FAILED', 'its key was already used for another recipient or type' FROM kept
+    RETURNING id
+)
+INSERT INTO beacon.notification_queue (delivery_id, due_at, rank, stage)
+SELECT id, now(), 1, '{DEAD_LETTERS}' FROM failed
+"""
+
+
+class Twin(Struct):
+    """An outbox row whose key was taken."""
+
+    seq: int
+    created_at: str
+    id: str
+    priority: int
+    key: str
+    user_id: str | None
+    type: str
+    envelope: bytes
+    context: str
+
+
+class Original(NamedTuple):
+    user_id: str | None
+    type: str
+    envelope: bytes
+
+
+def take(transaction: Transaction, rank: int, head: float, limit: int) -> tuple[list[int], list[Twin]]:
+    """The new notifications, as the ids of their place 0, and the repeats."""
+    ids, twins = transaction.row(_TAKE_AND_ADMIT_IF_NEW, rank=rank, head=head, limit=limit)
+    return ids, json.decode(twins, type=list[Twin]) if twins else []
+
+
+def originals(transaction: Transaction, twins: Sequence[Twin]) -> dict[str, Original]:
+    rows = transaction.rows(_ORIGINALS, ids=[twin.id for twin in twins])
+    return {id: Original(*rest) for id, *rest in rows}
+
+
+def keep_as_dead_letters(transaction: Transaction, twins: Sequence[Twin]) -> None:
+    transaction.run(_KEEP_AS_DEAD_LETTERS, twins=as_json(twins))

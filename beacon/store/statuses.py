@@ -1,0 +1,40 @@
+"""Reading what became of notifications."""
+
+from typing import TYPE_CHECKING
+
+from beacon.enums import PRIORITIES, Channel, Status
+from beacon.records import DeliveryStatus, NotificationStatus, overall
+from beacon.request import notification_id
+
+if TYPE_CHECKING:
+    from beacon.store.database import Database
+
+# One statement, so a notification that the relay is moving is seen in exactly one of the tables.
+_FIND = """
+SELECT seq, type, user_id, priority, created_at FROM (
+    SELECT 0 AS place, seq, type, user_id, priority, created_at FROM beacon.notification WHERE id = %(id)s
+    UNION ALL
+    SELECT 1, seq, type, user_id, priority, created_at FROM beacon.outbox WHERE id = %(id)s
+) AS found ORDER BY place, seq LIMIT 1
+"""
+
+_DELIVERIES = """
+SELECT id, channel, status, provider, attempts, due_at, reason, message_id, updated_at
+FROM beacon.notification_status
+WHERE id BETWEEN %(seq)s::bigint * 1000 AND %(seq)s::bigint * 1000 + 999 ORDER BY id
+"""
+
+
+def by_key(database: "Database", key: str) -> NotificationStatus | None:
+    id = notification_id(key)
+    with database.transaction() as transaction:
+        found = transaction.row(_FIND, id=id)
+        if found is None:
+            return None
+        seq, type, user_id, rank, created_at = found
+        deliveries = [
+            DeliveryStatus(delivery_id, channel and Channel(channel), Status(status), *rest)
+            for delivery_id, channel, status, *rest in transaction.rows(_DELIVERIES, seq=seq)
+        ]
+    status = overall(delivery.status for delivery in deliveries)
+    return NotificationStatus(id, key, status, type, user_id, PRIORITIES[rank], created_at, deliveries)

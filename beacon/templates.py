@@ -1,0 +1,146 @@
+"""`${variable}` templates, and the folder of YAML files that holds them."""
+
+import html
+import logging
+import re
+from collections.abc import Mapping
+from datetime import datetime, time
+from decimal import Decimal
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from beacon.enums import Channel
+from beacon.errors import InvalidRequest, TemplateError
+
+log = logging.getLogger("beacon")
+
+_PLACEHOLDER = re.compile(r"\$\{ *([\w.-]+) *\}")
+_MISSING = object()
+_FIELDS = {
+    Channel.SMS: {"text": "text"},
+    Channel.EMAIL: {"subject": "subject", "text": "text", "html": "html"},
+    Channel.PUSH: {"title": "subject", "text": "text"},
+}
+
+
+class Content(Struct, gc=False):
+    text: str = ""
+    subject: str = ""
+    """An email's subject or a push's title."""
+    html: str = ""
+
+
+class Renderer(Protocol):
+    def render(self, context: Mapping[str, Any]) -> Content: ...
+
+
+def as_text(value: object) -> str:
+    """A context value as a person would write it."""
+    match value:
+        case str():
+            return value
+        case None:
+            return ""
+        case bool():
+            return "true" if value else "false"
+        case Decimal():
+            return format(value, "f") if abs(value.adjusted()) < 100 else str(value)
+        case datetime() | time():
+            day = "%Y-%m-%d " if isinstance(value, datetime) else ""
+            return value.strftime(f"{day}%H:%M{':%S' if value.second else ''} %Z").rstrip()
+        case list():
+            return ", ".join(map(as_text, value))
+        case dict():
+            return ", ".join(f"{key}: {as_text(inner)}" for key, inner in value.items())
+    return str(value)
+
+
+class Template:
+    """Values are substituted once, and escaped in `html` only. `${order.id}` looks inside a mapping."""
+
+    def __init__(self, *, text: str = "", subject: str = "", html: str = "", name: str = "template") -> None:
+        self._text, self._subject, self._html = (_Text(source, name) for source in (text, subject, html))
+
+    def render(self, context: Mapping[str, Any]) -> Content:
+        return Content(self._text.fill(context), self._subject.fill(context), self._html.fill(context, True))
+
+
+class _Text:
+    def __init__(self, source: str, template: str) -> None:
+        self._source = source
+        self._template = template
+        self._parts = _PLACEHOLDER.split(source)
+        self._slots = [(2 * n + 1, m[1], m[0]) for n, m in enumerate(_PLACEHOLDER.finditer(source))]
+
+    def fill(self, context: Mapping[str, Any], escape: bool = False) -> str:
+        if not self._slots:
+            return self._source
+        parts = self._parts.copy()
+        for place, name, as_written in self._slots:
+            value = context[name] if name in context else _look_inside(context, name)
+            if value is _MISSING:
+                _warn_once(self._template, name)
+                parts[place] = as_written
+            else:
+                parts[place] = html.escape(as_text(value)) if escape else as_text(value)
+        return "".join(parts)
+
+
+def _look_inside(value: object, name: str) -> object:
+    for key in name.split("."):
+        value = value.get(key, _MISSING) if isinstance(value, Mapping) else _MISSING
+    return value
+
+
+@lru_cache(maxsize=1024)
+def _warn_once(template: str, name: str) -> None:
+    log.warning("%s: the context has no value for ${%s}", template, name)
+
+
+class FolderTemplates:
+    """`order_confirmation.fr.yaml` serves fr and fr-CA. An edited file is used from the next batch on."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._parsed: dict[Path, tuple[int, dict[Channel, Renderer]]] = {}
+
+    def resolve(self, type: str, channel: Channel, locale: str | None) -> Renderer | None:
+        files = {path.stem.lower(): path for path in self._folder.glob("*.y*ml")}
+        tags = re.split(r"[-_]", locale.lower()) if locale else []
+        for count in range(len(tags), -1, -1):
+            for dash in "-_":
+                path = files.get(f"{type.lower()}.{dash.join(tags[:count])}".rstrip("."))
+                if path and (template := self._read(path).get(channel)):
+                    return template
+        return None
+
+    def compile(self, name: str, fields: Mapping[str, str]) -> Renderer:
+        return Template(name=name, **fields)
+
+    def _read(self, path: Path) -> dict[Channel, Renderer]:
+        from beacon.yaml_text import read_mapping
+
+        changed = path.stat().st_mtime_ns
+        if path not in self._parsed or self._parsed[path][0] != changed:
+            sections = dict(_section(path, *pair) for pair in read_mapping(path, TemplateError).items())
+            templates = {channel: self.compile(path.name, fields) for channel, fields in sections.items()}
+            self._parsed[path] = (changed, templates)
+        return self._parsed[path][1]
+
+
+def _section(path: Path, name: str, values: object) -> tuple[Channel, dict[str, str]]:
+    try:
+        channel = Channel(name)
+    except InvalidRequest as error:
+        raise TemplateError(f"{path.name}: {error}") from None
+    known = _FIELDS[channel]
+    if not isinstance(values, dict) or not all(k in known and isinstance(v, str) for k, v in values.items()):
+        raise TemplateError(f"{path.name}: {channel} takes {', '.join(known)}, each as text")
+    if not (values.get("text") or values.get("html")):
+        raise TemplateError(f"{path.name}: {channel} needs a text")
+    if channel is Channel.EMAIL and not values.get("subject"):
+        raise TemplateError(f"{path.name}: email needs a subject")
+    return channel, {known[key]: value for key, value in values.items()}
