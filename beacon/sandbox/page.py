@@ -19,10 +19,12 @@ POLICY = (
 )
 # No policy stops <link rel="preconnect">, in the email or in a frame of its own, so these tags are renamed.
 CONNECTING_TAG = re.compile(r"<(?=link|i?frame)", re.IGNORECASE)
+# Pressing on a link also makes a browser connect ahead of time, before the policy refuses the request.
+DEAD_LINKS = "<style>a, a *, area { pointer-events: none !important }</style>"
 
 _environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
 _environment.filters["clock"] = lambda at: time.strftime("%H:%M:%S", time.localtime(at))
-_environment.filters["offline"] = lambda html: CONNECTING_TAG.sub("<x-", html)
+_environment.filters["offline"] = lambda html: DEAD_LINKS + CONNECTING_TAG.sub("<x-", html)
 _template = _environment.from_string(files("beacon.sandbox").joinpath("page.html").read_text("utf-8"))
 
 
