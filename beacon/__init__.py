@@ -7,13 +7,13 @@ from beacon.errors import BeaconError, ConfigError, InvalidRequest, TemplateErro
 from beacon.message import Message, Outcome, Verdict
 from beacon.ports import (
     DedupStore,
-    NotificationProvider,
     NotificationTypeRegistry,
     QueueBackend,
     TemplateResolver,
     UserPreferenceResolver,
 )
 from beacon.preference import NotificationPreference
+from beacon.providers import NotificationProvider
 from beacon.records import DeadLetter, DeliveryStatus, NotificationStatus
 from beacon.request import NotificationRequest, NotificationResponse, Recipient
 from beacon.templates import Content, Template

@@ -41,7 +41,8 @@ class Beacon:
     def catalog(self) -> Catalog:
         registry = self.settings.type_registry
         return Catalog(
-            self.settings.types, registry and load_port(registry, "get", folder=self.folder, at="type-registry")
+            self.settings.types,
+            registry and load_port(registry, "get", folder=self.folder, at="type-registry"),
         )
 
     @cached_property
@@ -58,12 +59,16 @@ class Beacon:
         """
         return self.send_many(transaction, [request])[0]
 
-    def send_many(self, transaction: object, requests: Iterable[NotificationRequest]) -> list[NotificationResponse]:
+    def send_many(
+        self, transaction: object, requests: Iterable[NotificationRequest]
+    ) -> list[NotificationResponse]:
         """Like `send`, in one statement. If any request is invalid, none is written."""
         rows = outbox.outbox_rows(requests, self.catalog, self.payloads)
         if not rows:
             return []
-        return outbox.responses(rows, host_transaction.execute(transaction, outbox.INSERT, outbox.argument(rows)))
+        return outbox.responses(
+            rows, host_transaction.execute(transaction, outbox.INSERT, outbox.argument(rows))
+        )
 
     def status(self, key: str) -> NotificationStatus | None:
         """What has become of a committed notification; None if the key is unknown."""

@@ -36,6 +36,11 @@ class Keyring:
             hmac.digest(key, b"key id", "sha256")[:KEY_ID_SIZE]: AESGCM(key) for key in map(decode_key, keys)
         }
         self.key_id, self._cipher = next(iter(self._ciphers.items()))
+        self._hash_key = hmac.digest(decode_key(keys[0]), b"fingerprint", "sha256")
+
+    def fingerprint(self, value: bytes) -> str:
+        """A keyed hash that holds until the first key changes."""
+        return hmac.digest(self._hash_key, value, "sha256").hex()
 
     def seal(self, plain: bytes, row: bytes) -> bytes:
         nonce = os.urandom(12)

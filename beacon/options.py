@@ -85,7 +85,11 @@ def unknown_key(key: str, known: set[str]) -> str:
     return "unknown key" + (f" (did you mean {close[0]}?)" if close and close[0] != key else "")
 
 
+def _all_keys(group: type[Options]) -> set[str]:
+    return group.keys().union(*map(_all_keys, group.__subclasses__()))
+
+
 def _explain(kind: str, key: str, text: str) -> str:
     if kind == "extra_forbidden":
-        return unknown_key(key, {key for group in Options.__subclasses__() for key in group.keys()})  # noqa: SIM118
+        return unknown_key(key, _all_keys(Options))
     return "this key is required" if kind == "missing" else text.removeprefix("Value error, ")

@@ -35,7 +35,9 @@ class OutboxRow(Struct, gc=False):
     """Whether the key stands earlier in the same statement."""
 
 
-def outbox_rows(requests: Iterable[NotificationRequest], catalog: Catalog, payloads: Payloads) -> list[OutboxRow]:
+def outbox_rows(
+    requests: Iterable[NotificationRequest], catalog: Catalog, payloads: Payloads
+) -> list[OutboxRow]:
     rows = []
     keys = set()
     for request in requests:
@@ -45,7 +47,9 @@ def outbox_rows(requests: Iterable[NotificationRequest], catalog: Catalog, paylo
         key, to = request.idempotency_key, request.to
         envelope = Envelope(
             kind.channels if request.channels is None else cast("tuple[Channel, ...]", request.channels),
-            to and Contact(to.phone, to.email, to.push_tokens or (), _text(to.locale), _text(to.timezone)),
+            Contact(to.phone, to.email, to.push_tokens or (), _text(to.locale), _text(to.timezone))
+            if to
+            else None,
             request.scheduled_at.timestamp() if request.scheduled_at else None,
         )
         row = notification_row(key, request.user_id, request.type)
@@ -73,9 +77,12 @@ def argument(rows: Sequence[OutboxRow]) -> str:
     return encoded.decode()
 
 
-def responses(rows: Sequence[OutboxRow], returned: Sequence[Sequence[bool | None]]) -> list[NotificationResponse]:
+def responses(
+    rows: Sequence[OutboxRow], returned: Sequence[Sequence[bool | None]]
+) -> list[NotificationResponse]:
     return [
-        NotificationResponse(row.id, Status.CREATED, result[0]) for row, result in zip(rows, returned, strict=True)
+        NotificationResponse(row.id, Status.CREATED, result[0])
+        for row, result in zip(rows, returned, strict=True)
     ]
 
 

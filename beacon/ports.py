@@ -6,7 +6,6 @@ from typing import NamedTuple, Protocol
 from beacon.catalog import NotificationType
 from beacon.enums import Channel
 from beacon.lanes import Batch
-from beacon.message import Message, Outcome
 from beacon.preference import NotificationPreference
 from beacon.templates import Renderer
 
@@ -25,11 +24,6 @@ class TemplateResolver(Protocol):
 class NotificationTypeRegistry(Protocol):
     def get(self, name: str) -> NotificationType | None:
         """`name` is in upper case. `send` calls this, so it must not do I/O."""
-
-
-class NotificationProvider(Protocol):
-    def send(self, message: Message) -> Outcome | str | None:
-        """Send and block. Return the provider's message id or None when it was taken."""
 
 
 class Marks(NamedTuple):

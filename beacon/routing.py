@@ -76,7 +76,8 @@ def _addresses(channel: Channel, person: Person) -> list[str]:
     if not given:
         raise Undeliverable(Status.SUPPRESSED, f"no {channel} address")
     several = channel is Channel.PUSH and not isinstance(given, str)
-    addresses, problem = {}, ""
+    addresses: dict[str, None] = {}
+    problem = ""
     for address in list(person.push_tokens)[-MAX_PUSH_TOKENS:] if several else [given]:
         try:
             addresses[normalise(channel, address)] = None
@@ -93,7 +94,9 @@ def _destination(address: str, addresses: list[str], person: Person, now: float)
         quiet = window(person.quiet_hours_start, person.quiet_hours_end)
     siblings = tuple(map(_checksum, addresses)) if len(addresses) > 1 else ()
     locale, zone = person.locale, person.timezone
-    return Destination(address, now, str(locale) if locale else None, str(zone) if zone else None, quiet, siblings)
+    return Destination(
+        address, now, str(locale) if locale else None, str(zone) if zone else None, quiet, siblings
+    )
 
 
 def _checksum(address: str) -> int:

@@ -48,8 +48,8 @@ class Delivery(Struct, gc=False):
     user_id: str | None
     type: str
     rank: int
-    recorded: bool
-    """Whether it has a status row; a notification on its first turn has none."""
+    waited: bool
+    """Whether it was replayed or put off before its first attempt; before fan-out, whether it has a status."""
     attempts: int
     doubts: int
     crashes: int
@@ -107,7 +107,12 @@ class Judge:
     def attempted(self, delivery: Delivery, provider: str | None, outcome: Outcome) -> Settlement:
         verdict = outcome.verdict
         settlement = Settlement(
-            delivery.id, _ENDINGS.get(verdict), outcome.reason or None, provider, outcome.message_id, attempts=1
+            delivery.id,
+            _ENDINGS.get(verdict),
+            outcome.reason or None,
+            provider,
+            outcome.message_id,
+            attempts=1,
         )
         if settlement.status:
             return settlement

@@ -20,7 +20,10 @@ def upgrade(database: Database) -> None:
         raise DatabaseError("Beacon needs PostgreSQL 14 or later")
     # READ COMMITTED, so that whoever waits for the lock then sees what its holder did.
     engine = create_engine(
-        "postgresql+psycopg://", creator=lambda: connection, poolclass=NullPool, isolation_level="READ COMMITTED"
+        "postgresql+psycopg://",
+        creator=lambda: connection,
+        poolclass=NullPool,
+        isolation_level="READ COMMITTED",
     )
     with engine.begin() as transaction:
         transaction.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK})")

@@ -68,7 +68,9 @@ class Database:
         try:
             return psycopg.connect(autocommit=True, prepare_threshold=None, **self._options)
         except psycopg.OperationalError as error:
-            raise DatabaseUnavailable(f"can't connect to database-url: {str(error).splitlines()[0]}") from None
+            raise DatabaseUnavailable(
+                f"can't connect to database-url: {str(error).splitlines()[0]}"
+            ) from None
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
@@ -101,7 +103,9 @@ class Database:
                 idle.append(connection)
                 connection = None
         except (psycopg.errors.UndefinedTable, psycopg.errors.InvalidSchemaName):
-            raise DatabaseError("Beacon's tables are missing from this database: run `beacon migrate`") from None
+            raise DatabaseError(
+                "Beacon's tables are missing from this database: run `beacon migrate`"
+            ) from None
         except psycopg.Error as error:
             if isinstance(error, psycopg.OperationalError) or (connection and connection.broken):
                 raise DatabaseUnavailable(f"the database failed: {str(error).splitlines()[0]}") from None

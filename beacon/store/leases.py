@@ -25,8 +25,8 @@ RETURNING leased, stage, rank, ids, date_part('epoch', now())
 _LEASED = "SELECT leased, stage, rank, ids, date_part('epoch', now()) FROM beacon.batch WHERE id = %(batch)s"
 
 _OPEN_DELIVERIES = """
-SELECT s.id, n.key, n.user_id, n.type, n.priority, true, s.attempts, s.doubts, s.crashes,
-       date_part('epoch', s.since), s.destination, n.context
+SELECT s.id, n.key, n.user_id, n.type, n.priority, s.reason IS NOT NULL AND s.attempts = 0,
+       s.attempts, s.doubts, s.crashes, date_part('epoch', s.since), s.destination, n.context
 FROM beacon.notification_status AS s JOIN beacon.notification AS n ON n.seq = s.id / 1000
 WHERE s.id = ANY(%(ids)s::bigint[]) AND s.status = 'QUEUED'
 """
@@ -146,7 +146,9 @@ def release_if_held(transaction: Transaction, batch: Batch) -> bool:
     return bool(transaction.run(_RELEASE_IF_HELD, batch=batch.id))
 
 
-def add_deliveries(transaction: Transaction, deliveries: Sequence[NewDelivery], replacing: Sequence[int]) -> None:
+def add_deliveries(
+    transaction: Transaction, deliveries: Sequence[NewDelivery], replacing: Sequence[int]
+) -> None:
     if replacing:
         transaction.run(_DROP_PLACEHOLDERS, ids=id_array(replacing))
     if deliveries:

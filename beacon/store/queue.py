@@ -63,7 +63,9 @@ class InFlight(NamedTuple):
 
 def look(transaction: Transaction, starts: Mapping[Lane, float]) -> Look:
     """Find the head of each lane, reading from its start time on."""
-    lanes = as_json([{"stage": stage, "rank": rank, "start": start} for (stage, rank), start in starts.items()])
+    lanes = as_json(
+        [{"stage": stage, "rank": rank, "start": start} for (stage, rank), start in starts.items()]
+    )
     turn, at, heads = transaction.row(_LOOK, lanes=lanes)
     return Look(turn, at, {Lane(stage, rank): head for stage, rank, head in json.decode(heads or "[]")})
 
@@ -74,13 +76,16 @@ def worker_lane(lane: Lane) -> Lane:
 
 def in_flight(transaction: Transaction) -> list[InFlight]:
     rows = transaction.rows(_IN_FLIGHT)
-    return [InFlight(Batch(id, Lane(stage, rank)), leased, overdue) for id, stage, rank, leased, overdue in rows]
+    return [
+        InFlight(Batch(id, Lane(stage, rank)), leased, overdue) for id, stage, rank, leased, overdue in rows
+    ]
 
 
 def take_due(transaction: Transaction, lane: Lane, head: float) -> list[int]:
-    ids: list[int]
-    (ids,) = transaction.row(_TAKE_DUE, stage=lane.stage, rank=lane.rank, head=head, limit=lane.batch_size)
-    return ids
+    row: tuple[list[int]] = transaction.row(
+        _TAKE_DUE, stage=lane.stage, rank=lane.rank, head=head, limit=lane.batch_size
+    )
+    return row[0]
 
 
 def add_batch(

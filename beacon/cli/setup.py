@@ -1,0 +1,43 @@
+"""`beacon init` and `migrate`."""
+
+from pathlib import Path
+
+import click
+
+from beacon.cli.common import configured
+from beacon.encryption import generate_key
+
+_STARTER = Path(__file__).parent.parent / "starter"
+
+
+@click.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default=".")
+def init(folder: Path) -> None:
+    """Write a starter config, resolver and templates. Existing files are kept."""
+    for source in sorted([*_STARTER.rglob("*.yaml"), *_STARTER.glob("*.py")]):
+        target = folder / source.relative_to(_STARTER)
+        if target.exists():
+            click.echo(f"kept   {target}")
+            continue
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(source.read_bytes())
+        click.echo(f"wrote  {target}")
+    click.echo(
+        f"""
+Next, set these. The key is new and is stored nowhere: keep it with your other secrets.
+  export DATABASE_URL=postgresql://localhost/myapp
+  export REDIS_URL=redis://localhost:6379/0
+  export BEACON_KEY={generate_key()}
+Then run:
+  beacon migrate
+  celery -A beacon worker     # prints each message, until you set real providers
+  celery -A beacon beat
+  beacon send --type OTP --phone +14155550123 --context code=123456"""
+    )
+
+
+@click.command()
+def migrate() -> None:
+    """Create or upgrade the schema `beacon`."""
+    configured().migrate()
+    click.echo("The schema is up to date.")

@@ -1,0 +1,1 @@
+"""The workers' side: plain functions that know nothing of Celery."""

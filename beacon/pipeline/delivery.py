@@ -1,0 +1,114 @@
+"""The channel task: take a batch of deliveries to their provider."""
+
+from msgspec import Struct
+
+from beacon import routing
+from beacon.composing import Composer
+from beacon.enums import Channel, Status
+from beacon.errors import Corrupt, MissingKey, describe
+from beacon.message import Message
+from beacon.payload import Destination
+from beacon.pipeline.runtime import Runtime
+from beacon.pipeline.sending import send
+from beacon.pipeline.turn import Retry, Turn, begin
+from beacon.routing import Undeliverable
+from beacon.settlement import Delivery, postponed
+
+RESOLVE_AGAIN_AFTER = 60.0
+
+
+class _Addressed(Struct, gc=False):
+    delivery: Delivery
+    to: Destination
+
+
+def deliver(runtime: Runtime, batch_id: str) -> Retry | None:
+    if not (leased := begin(runtime, batch_id)):
+        return None
+    turn, deliveries = leased
+    channel = Channel(turn.batch.lane.stage)
+    addressed = _decrypt(turn, deliveries)
+    addressed, changed = _resolve_again(turn, channel, addressed)
+    addressed = _outside_quiet_hours(turn, addressed)
+    send(turn, channel, _render(turn, channel, addressed))
+    for settlement in turn.settlements if changed else ():
+        settlement.destination = changed.get(settlement.id)
+    retry = turn.settle(retry=True)
+    turn.forget_marks()
+    return retry
+
+
+def _decrypt(turn: Turn, deliveries: list[Delivery]) -> list[_Addressed]:
+    addressed = []
+    open_destination = turn.runtime.payloads.open_destination
+    for delivery in deliveries:
+        try:
+            addressed.append(_Addressed(delivery, open_destination(delivery.address, delivery.id)))
+        except (MissingKey, Corrupt) as why:
+            turn.stop(delivery, why)
+    return addressed
+
+
+def _resolve_again(
+    turn: Turn, channel: Channel, addressed: list[_Addressed]
+) -> tuple[list[_Addressed], dict[int, bytes]]:
+    """After a long wait or a replay the user may have changed. Also returns the new destinations, sealed."""
+    judge = turn.judge()
+    fresh, stale = [], []
+    for each in addressed:
+        old = each.delivery.waited or each.to.resolved_at < judge.now - RESOLVE_AGAIN_AFTER
+        if old and each.delivery.user_id:
+            stale.append((each, each.delivery.user_id))
+        else:
+            fresh.append(each)
+    users = turn.runtime.host.resolve({user_id: None for _, user_id in stale}, turn.deadline(0.25))
+    changed = {}
+    for each, user_id in stale:
+        if user_id not in users:
+            turn.settlements.append(judge.put_back(each.delivery))
+        elif isinstance(user := users[user_id], str):
+            turn.settlements.append(judge.failed_for_now(each.delivery, user))
+        else:
+            try:
+                each.to = routing.refresh(channel, each.to, user, judge.now)
+            except Undeliverable as why:
+                turn.stop(each.delivery, why)
+            else:
+                changed[each.delivery.id] = turn.runtime.payloads.seal_destination(each.to, each.delivery.id)
+                fresh.append(each)
+    return fresh, changed
+
+
+def _outside_quiet_hours(turn: Turn, addressed: list[_Addressed]) -> list[_Addressed]:
+    awake = []
+    now, held_until = turn.now, turn.runtime.quiet_hours.held_until
+    for each in addressed:
+        if until := held_until(each.delivery.priority, each.to.timezone, each.to.quiet_hours, now):
+            turn.settlements.append(postponed(each.delivery, until, "quiet hours"))
+        else:
+            awake.append(each)
+    return awake
+
+
+def _render(turn: Turn, channel: Channel, addressed: list[_Addressed]) -> list[tuple[Delivery, Message]]:
+    runtime, judge = turn.runtime, turn.judge()
+    composer = Composer(runtime.host.templates, channel)
+    messages = []
+    with runtime.host.context():
+        for each in addressed:
+            delivery = each.delivery
+            try:
+                if channel not in runtime.providers:
+                    raise Undeliverable(Status.FAILED, f"no provider for {channel}")
+                context = runtime.payloads.open_context(delivery.context, delivery.row)
+                id = f"{runtime.installation}-{delivery.id}"
+                messages.append(
+                    (delivery, composer.compose(id, delivery.type, delivery.priority, each.to, context))
+                )
+            except (Undeliverable, MissingKey, Corrupt) as why:
+                turn.stop(delivery, why)
+            except Exception as error:
+                reason = f"can't get the template: {describe(error)}"
+                turn.report(reason)
+                turn.settlements.append(judge.failed_for_now(delivery, reason))
+    return messages

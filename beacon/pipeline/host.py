@@ -1,0 +1,119 @@
+"""The host's own code, as a worker calls it."""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from beacon.errors import BeaconError, ConfigError, describe, trace
+from beacon.loading import load_port, load_setting
+from beacon.ports import TemplateResolver
+from beacon.preference import NotificationPreference
+from beacon.settings import Settings
+from beacon.templates import FolderTemplates
+
+log = logging.getLogger("beacon")
+
+Resolved = NotificationPreference | str | None
+"""A user's preference; or why the resolver failed; or None for an unknown user."""
+
+
+class Host:
+    def __init__(self, settings: Settings, folder: Path) -> None:
+        self._settings = settings
+        self._folder = folder
+
+    @cached_property
+    def context(self) -> Callable[[], AbstractContextManager[object]]:
+        """What host code runs inside: its Flask app's context, or Django's connection handling."""
+        if self._settings.app is None:
+            return nullcontext
+        if self._settings.app == "django":
+            return _django_context(self._folder)
+        found = load_setting(self._settings.app, folder=self._folder, at="app")
+        app = found if hasattr(found, "app_context") or not callable(found) else found()
+        if not hasattr(app, "app_context"):
+            raise ConfigError("app: name a Flask app, a function that returns one, or `django`")
+        return app.app_context  # type: ignore[no-any-return]
+
+    def port(self, key: str, method: str) -> Any:
+        """The object set under `key`, or None."""
+        value = getattr(self._settings, key.replace("-", "_"))
+        if value is None:
+            return None
+        with self.context():
+            return load_port(value, method, folder=self._folder, at=key)
+
+    def hook(self, key: str) -> Callable[..., object] | None:
+        with self.context():
+            found = load_setting(getattr(self._settings, key.replace("-", "_")), folder=self._folder, at=key)
+        if found is not None and not callable(found):
+            raise ConfigError(f"{key}: name a function")
+        return found  # type: ignore[no-any-return]
+
+    @cached_property
+    def resolver(self) -> Any:
+        return self.port("resolver", "resolve")
+
+    @cached_property
+    def templates(self) -> TemplateResolver:
+        return self.port("template-resolver", "resolve") or FolderTemplates(self._settings.templates)
+
+    @cached_property
+    def dead_letter_hook(self) -> Callable[..., object] | None:
+        return self.hook("dead-letter-hook")
+
+    def resolve(self, user_ids: Collection[str], deadline: float) -> dict[str, Resolved]:
+        """Users that weren't reached by `deadline`, a monotonic time, are left out."""
+        if not user_ids:
+            return {}
+        if self.resolver is None:
+            return dict.fromkeys(user_ids, "no resolver is set")
+        if hasattr(self.resolver, "resolve_all"):
+            try:
+                with self.context():
+                    found = {
+                        user.user_id: _checked(user) for user in self.resolver.resolve_all(list(user_ids))
+                    }
+                return {user_id: found.get(user_id) for user_id in user_ids}
+            except Exception as error:
+                log.warning("resolve_all raised, so users are resolved one by one: %s", trace(error))
+        return self._resolve_each(user_ids, deadline)
+
+    def _resolve_each(self, user_ids: Collection[str], deadline: float) -> dict[str, Resolved]:
+        users: dict[str, Resolved] = {}
+        logged = False
+        for user_id in user_ids:
+            if users and time.monotonic() > deadline:
+                break
+            try:
+                with self.context():  # one each, so that a failure leaves no broken session to the next
+                    user = self.resolver.resolve(user_id)
+                users[user_id] = None if user is None else _checked(user)
+            except Exception as error:
+                users[user_id] = f"the resolver raised {describe(error)}"
+                if not logged:
+                    log.warning("the resolver raised for user %r: %s", user_id, trace(error))
+                    logged = True
+        return users
+
+
+def _checked(user: object) -> NotificationPreference:
+    if not isinstance(user, NotificationPreference):
+        raise BeaconError(f"a wrong type: it returned {type(user).__name__}, not NotificationPreference")
+    return user
+
+
+def _django_context(folder: Path) -> Callable[[], AbstractContextManager[object]]:
+    load_setting("django:setup", folder=folder, at="app")()
+    close_old_connections = load_setting("django.db:close_old_connections", folder=folder, at="app")
+
+    @contextmanager
+    def context() -> Iterator[None]:
+        close_old_connections()
+        yield
+
+    return context

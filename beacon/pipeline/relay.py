@@ -1,0 +1,106 @@
+"""The relay: it watches for due work, and publishes it in batches as slots come free.
+
+It runs none of the host's code and calls no provider, so nothing can hang it.
+"""
+
+import time
+
+from beacon.lanes import ALONE, LANES, Batch, Lane, Slots
+from beacon.pipeline.conflicts import keep_conflicts
+from beacon.pipeline.rescue import rescue
+from beacon.pipeline.runtime import Runtime
+from beacon.ports import QueueBackend
+from beacon.store import admission, cluster, queue
+from beacon.store.queue import OUTBOX
+
+_LONGEST_RUN = 1.5
+"""A tick comes each second and relieves the relay before it; this covers a late one."""
+_IDLE_PAUSE = 0.016
+_EAGER_PAUSE = 0.002
+_RESCUE_EVERY = 0.5
+_SWEEP_SHARE = 0.05
+"""The share of its time that the relay may spend reading each lane from its start."""
+
+# By rank; within one, what is already on its way goes before what is still in the outbox.
+_WATCHED = sorted([*LANES, *(Lane(OUTBOX, rank) for rank in range(ALONE))], key=lambda lane: lane.rank)
+
+
+class Relay:
+    def __init__(self, runtime: Runtime, backend: QueueBackend) -> None:
+        self._runtime = runtime
+        self._backend = backend
+        self._slots = 1
+        self._starts: dict[Lane, float] = {}
+        self._next_sweep = 0.0
+        self._next_rescue = 0.0
+
+    def run(self) -> None:
+        """Keep looking until the next tick's relay takes over."""
+        with self._runtime.database.transaction() as transaction:
+            turn, self._slots = cluster.next_turn(transaction)
+        # With very few slots, staying would starve the work that it publishes.
+        until = time.monotonic() + (_LONGEST_RUN if self._slots > 2 else 0)
+        pause = _IDLE_PAUSE
+        while (look := self._look()).turn == turn:
+            small = self._dispatch(look.heads)
+            if time.monotonic() > until:
+                return
+            # A small batch comes back at once for its next stage, and someone may be waiting for it.
+            pause = _EAGER_PAUSE if small else min(pause * 1.3, _IDLE_PAUSE)
+            time.sleep(pause)
+
+    def _look(self) -> queue.Look:
+        """Look from where each lane was last seen, and sweep from the start as often as is cheap.
+
+        Rows commit out of order, so only the sweep is sure. But an old snapshot keeps deleted rows in the
+        indexes, and then sweeping every time would take all of ours.
+        """
+        started = time.monotonic()
+        sweep = started >= self._next_sweep
+        with self._runtime.database.autocommit() as connection:
+            look = queue.look(connection, dict.fromkeys(_WATCHED, 0.0) if sweep else self._starts)
+        if sweep:
+            self._next_sweep = started + min((time.monotonic() - started) / _SWEEP_SHARE, 1.0)
+        self._starts = {lane: min(look.heads.get(lane, look.at) - 0.001, look.at - 1) for lane in _WATCHED}
+        return look
+
+    def _dispatch(self, heads: dict[Lane, float]) -> bool:
+        """Publish what there is room for. Returns whether any of it was less than a full batch."""
+        if not heads and time.monotonic() < self._next_rescue:
+            return False
+        self._next_rescue = time.monotonic() + _RESCUE_EVERY
+        with self._runtime.database.autocommit() as connection:
+            in_flight = queue.in_flight(connection)
+        slots = Slots(self._slots, (each.batch.lane for each in in_flight if not each.overdue))
+        small = False
+        for lane in (lane for lane in _WATCHED if lane in heads):
+            while slots.has_room(queue.worker_lane(lane)):
+                batch, size = self._take(lane, heads[lane])
+                if batch:
+                    slots.take(batch.lane)
+                    self._backend.publish(batch)
+                if size < lane.batch_size:
+                    small = True
+                    break
+                if lane.stage == OUTBOX:  # admitting takes a while, and something urgent may have come
+                    break
+        self._take_back([each for each in in_flight if each.overdue])
+        return small
+
+    def _take(self, lane: Lane, head: float) -> tuple[Batch | None, int]:
+        with self._runtime.database.transaction() as transaction:
+            if lane.stage == OUTBOX:
+                ids, twins = admission.take(transaction, lane.rank, head, lane.batch_size)
+                if twins:
+                    keep_conflicts(transaction, self._runtime.payloads, twins)
+            else:
+                ids, twins = queue.take_due(transaction, lane, head), []
+            batch = queue.add_batch(transaction, queue.worker_lane(lane), ids, head) if ids else None
+        return batch, len(ids) + len(twins)
+
+    def _take_back(self, overdue: list[queue.InFlight]) -> None:
+        if lost := [each.batch for each in overdue if not each.leased]:
+            with self._runtime.database.transaction() as transaction:
+                queue.requeue_if_not_started(transaction, lost)
+        for batch in (each.batch for each in overdue if each.leased):
+            rescue(self._runtime, batch)

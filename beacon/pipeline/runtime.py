@@ -1,0 +1,106 @@
+"""Everything that a worker process holds. Connections open on first use, after any fork."""
+
+import hmac
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cached_property
+
+from beacon.client import Beacon
+from beacon.config_file import require_set
+from beacon.enums import Channel
+from beacon.errors import ConfigError
+from beacon.message import Message, Outcome
+from beacon.pipeline.host import Host
+from beacon.pipeline.redis_marks import RedisMarks
+from beacon.ports import DedupStore
+from beacon.providers import NotificationProvider, Provider, open_provider
+from beacon.providers.base import HttpProvider
+from beacon.quiet_hours import QuietHours
+from beacon.store import cluster
+
+_CHECK_IN_EVERY = 2.0
+
+
+class Runtime:
+    def __init__(self, beacon: Beacon) -> None:
+        self.beacon = beacon
+        self.settings = settings = beacon.settings
+        self.database = beacon.database
+        self.payloads = beacon.payloads
+        self.host = Host(settings, beacon.folder)
+        self.quiet_hours = QuietHours(
+            settings.sleeping_hours.start, settings.sleeping_hours.end, settings.default_timezone
+        )
+        self._checked_in = -_CHECK_IN_EVERY
+
+    def load(self) -> None:
+        """Load all that the settings name, so that a mistake stops the worker as it starts."""
+        _ = self.providers, self.marks, self.beacon.catalog
+        _ = self.host.resolver, self.host.templates, self.host.dead_letter_hook
+
+    @cached_property
+    def providers(self) -> dict[Channel, list[Provider]]:
+        """Each channel's providers, the primary first."""
+        return {
+            channel: [
+                self._open(channel, values, f"providers.{channel}.{role}")
+                for role, values in roles.by_role().items()
+            ]
+            for channel, roles in self.settings.providers.items()
+        }
+
+    @cached_property
+    def marks(self) -> DedupStore:
+        store: DedupStore | None = self.host.port("dedup-store", "claim")
+        if store:
+            return store
+        if self.settings.broker_url is None:
+            raise ConfigError("broker-url: this key is required to run workers")
+        return RedisMarks(self.settings.broker_url.get_secret_value())
+
+    @cached_property
+    def secret(self) -> bytes:
+        with self.database.transaction() as transaction:
+            return cluster.secret(transaction, self.payloads.keyring)
+
+    @cached_property
+    def installation(self) -> str:
+        """Begins each message id, to tell our receipts from others' on the same provider account."""
+        return hmac.digest(self.secret, b"installation", "sha256")[:6].hex()
+
+    def check_in(self, worker: str, slots: int) -> None:
+        """Tell the relay that this worker is alive, and how many batches it can run."""
+        if time.monotonic() - self._checked_in >= _CHECK_IN_EVERY:
+            with self.database.transaction() as transaction:
+                cluster.check_in(transaction, worker, slots)
+            self._checked_in = time.monotonic()
+
+    def _open(self, channel: Channel, values: dict[str, object], at: str) -> Provider:
+        require_set(values)
+        lease = self.settings.lease
+        with self.host.context():
+            provider = open_provider(
+                {"timeout": f"{min(10, lease / 3):.3f}s", **values},
+                channel,
+                at=at,
+                folder=self.beacon.folder,
+                webhook_url=lambda name: None,
+            )
+        if provider.options.timeout >= lease / 2:
+            raise ConfigError(f"{at}.timeout: keep it under half of the lease, which is {lease:g}s")
+        if not isinstance(provider.protocol, HttpProvider):
+            provider.protocol = _InContext(provider.protocol, self.host.context)
+        return provider
+
+
+class _InContext:
+    def __init__(
+        self, provider: NotificationProvider, context: Callable[[], AbstractContextManager[object]]
+    ) -> None:
+        self._provider = provider
+        self._context = context
+
+    def send(self, message: Message) -> Outcome | str | None:
+        with self._context():
+            return self._provider.send(message)

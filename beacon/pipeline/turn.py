@@ -1,0 +1,118 @@
+"""One worker's turn with one batch, from lease to settlement."""
+
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from beacon.enums import Status
+from beacon.errors import Corrupt, DatabaseUnavailable, MissingKey
+from beacon.lanes import Batch
+from beacon.pipeline.runtime import Runtime
+from beacon.routing import Undeliverable
+from beacon.settlement import Delivery, Judge, Settlement
+from beacon.store import leases, queue
+from beacon.store.leases import Lease, NewDelivery
+
+log = logging.getLogger("beacon")
+
+SHORT_WAIT = 30.0
+"""Waits up to this long go through the broker. Longer ones wait in the queue table."""
+
+
+class Retry(NamedTuple):
+    """A batch of failed rows, for the same task to come back to."""
+
+    batch: Batch
+    countdown: float
+
+
+class Turn:
+    def __init__(self, runtime: Runtime, lease: Lease, started: float) -> None:
+        self.runtime = runtime
+        self.lease = lease
+        self.batch = lease.batch
+        self.settlements: list[Settlement] = []
+        self._started = started
+        self._problems: set[str] = set()
+
+    @property
+    def now(self) -> float:
+        """The database's time, so that workers' clocks needn't agree."""
+        return self.lease.now + time.monotonic() - self._started
+
+    def deadline(self, share: float) -> float:
+        """The monotonic time at which this share of the lease is used up."""
+        return self._started + self.runtime.settings.lease * share
+
+    def judge(self) -> Judge:
+        return Judge(self.runtime.settings.retry, self.now)
+
+    def stop(self, delivery: Delivery, why: Undeliverable | MissingKey | Corrupt) -> None:
+        """Settle a row that can go no further in this turn."""
+        if isinstance(why, Undeliverable):
+            self.settlements.append(Settlement(delivery.id, why.status, why.reason))
+            return
+        self.report(str(why))
+        if isinstance(why, MissingKey):
+            self.settlements.append(self.judge().held(delivery, str(why)))
+        else:
+            self.settlements.append(Settlement(delivery.id, Status.FAILED, str(why)))
+
+    def report(self, problem: str) -> None:
+        """Log a fault that needs a person, once a batch."""
+        if problem not in self._problems:
+            self._problems.add(problem)
+            log.error("%s: %s", self.batch.lane.stage, problem)
+
+    def settle(
+        self, new: Sequence[NewDelivery] = (), replacing: Sequence[int] = (), *, retry: bool
+    ) -> Retry | None:
+        """Record the turn, unless its lease was taken over. Waits out a database restart while the lease lasts."""
+        again = self._pick_retry() if retry else []
+        while True:
+            try:
+                return self._settle(new, replacing, again)
+            except DatabaseUnavailable:
+                if time.monotonic() > self.deadline(1):
+                    raise
+                time.sleep(0.2)
+
+    def forget_marks(self) -> None:
+        with suppress(ConnectionError):
+            self.runtime.marks.close(self.batch.id)
+
+    def _settle(
+        self, new: Sequence[NewDelivery], replacing: Sequence[int], again: list[Settlement]
+    ) -> Retry | None:
+        lane = self.batch.lane
+        with self.runtime.database.transaction() as transaction:
+            if not leases.release_if_held(transaction, self.batch):
+                return None
+            leases.add_deliveries(transaction, new, replacing)
+            leases.settle(transaction, lane, self.settlements)
+            if not again:
+                return None
+            due_at = again[0].due_at or self.now
+            batch = queue.add_batch(transaction, lane, [each.id for each in again], due_at, retry=True)
+        return Retry(batch, max(0, due_at - self.now))
+
+    def _pick_retry(self) -> list[Settlement]:
+        """The failed attempts that fall due first, if that is soon."""
+        failed = [each for each in self.settlements if each.attempts and each.due_at]
+        soonest = min((each.due_at for each in failed if each.due_at), default=None)
+        if soonest is None or soonest > self.now + SHORT_WAIT:
+            return []
+        again = [each for each in failed if each.due_at == soonest]
+        for each in again:
+            each.retry = True
+        return again
+
+
+def begin(runtime: Runtime, batch_id: str) -> tuple[Turn, list[Delivery]] | None:
+    """Lease a batch. None if it was already taken, as when the broker delivers a task twice."""
+    started = time.monotonic()
+    with runtime.database.transaction() as transaction:
+        lease = leases.lease_if_free(transaction, batch_id, runtime.settings.lease)
+        return (Turn(runtime, lease, started), leases.open_rows(transaction, lease)) if lease else None

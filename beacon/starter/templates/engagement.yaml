@@ -1,0 +1,6 @@
+push:
+  title: "${title}"
+  text: "${message}"
+email:
+  subject: "${title}"
+  text: "${message}"

@@ -1,0 +1,94 @@
+"""The Celery application: thin tasks over the pipeline's functions."""
+
+import gc
+import logging
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from celery import Celery, signals
+from kombu.exceptions import OperationalError
+
+from beacon.client import Beacon
+from beacon.enums import Channel
+from beacon.errors import BeaconError, DatabaseError, trace
+from beacon.lanes import DEAD_LETTERS, ROUTING, Batch
+from beacon.pipeline.delivery import deliver
+from beacon.pipeline.fan_out import route
+from beacon.pipeline.hooks import announce
+from beacon.pipeline.relay import Relay
+from beacon.pipeline.runtime import Runtime
+from beacon.pipeline.turn import Retry
+from beacon.tasks.config import TICK, broker_priority, configure, queue_name
+
+log = logging.getLogger("beacon")
+
+Step = Callable[[Runtime, str], Retry | None]
+_TASKS: dict[str, tuple[str, Step]] = {
+    ROUTING: ("beacon.route", route),
+    DEAD_LETTERS: ("beacon.dead_letters", announce),
+    **{channel.value: (f"beacon.send_{channel}", deliver) for channel in Channel},
+}
+
+
+class Tasks:
+    """Beacon's Celery app. It leaves alone any Celery of the host's that shares the process."""
+
+    def __init__(self, beacon: Beacon) -> None:
+        self.app = Celery("beacon", set_as_current=False, fixups=[])
+        self._beacon = beacon
+        self._slots = 1
+        configure(self.app, beacon)
+        self._register_tick()
+        for name, step in _TASKS.values():
+            self._register(name, step)
+        signals.celeryd_after_setup.connect(self._start, weak=False)
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        return Runtime(self._beacon)
+
+    def publish(self, batch: Batch) -> None:
+        self.app.send_task(
+            _TASKS[batch.lane.stage][0],
+            (batch.id,),
+            queue=queue_name(batch.lane.stage),
+            priority=broker_priority(batch.lane.rank),
+            ignore_result=True,
+            retry=False,
+        )
+
+    def _start(self, instance: Any, **_: object) -> None:
+        """Runs before the pool forks, so the children share what is loaded."""
+        if instance.app is not self.app:
+            return
+        self._slots = instance.max_concurrency or instance.concurrency
+        try:
+            self.runtime.load()
+        except Exception as error:  # Celery would log a signal handler's error, and go on
+            print(f"beacon: {error}" if isinstance(error, BeaconError) else trace(error), file=sys.__stderr__)
+            raise SystemExit(1) from None
+        import beacon.providers.engine  # noqa: F401
+
+        gc.freeze()
+
+    def _register_tick(self) -> None:
+        def tick(task: Any) -> None:
+            try:
+                self.runtime.check_in(task.request.hostname, self._slots)
+                Relay(self.runtime, self).run()
+            except DatabaseError as error:
+                log.error("the relay is waiting: %s", error)
+            except (ConnectionError, OperationalError):
+                log.error("the relay is waiting: the broker can't be reached")
+
+        self.app.task(name=TICK, bind=True, shared=False, send_events=False)(tick)
+
+    def _register(self, name: str, step: Step) -> None:
+        def run(task: Any, batch_id: str) -> None:
+            self.runtime.check_in(task.request.hostname, self._slots)
+            if retry := step(self.runtime, batch_id):
+                raise task.retry(args=(retry.batch.id,), countdown=retry.countdown, retry=False)
+
+        self.app.task(name=name, bind=True, shared=False, max_retries=None)(run)

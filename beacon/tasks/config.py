@@ -1,0 +1,84 @@
+"""Celery's settings for Beacon. A `celeryconfig.py` beside the config file may change them."""
+
+import logging
+import os
+import runpy
+from typing import Any
+
+from celery import Celery
+from kombu import Queue
+
+from beacon.client import Beacon
+from beacon.errors import ConfigError
+from beacon.lanes import ROUTING, STAGES
+
+TICK = "beacon.relay"
+
+# The celeryconfig.py may be that of the host's own Celery, whose broker, schedule and tasks aren't ours.
+_TUNABLE = ("worker_", "event_", "broker_transport_options", "broker_use_ssl", "task_send_sent_event")
+_NOT_FROM_ENVIRONMENT = ("broker_url", "broker_read_url", "broker_write_url", "result_backend")
+
+
+def queue_name(stage: str) -> str:
+    return f"beacon.{stage}"
+
+
+def broker_priority(rank: int) -> int:
+    """On Redis 0 is the most urgent, in steps of three."""
+    return 3 * rank
+
+
+def configure(app: Celery, beacon: Beacon) -> None:
+    if beacon.settings.broker_url is None:
+        raise ConfigError("broker-url: this key is required to run Celery")
+    settings = _defaults(beacon.settings.broker_url.get_secret_value(), beacon.settings.lease)
+    if (overrides := beacon.folder / "celeryconfig.py").exists():
+        for key, value in runpy.run_path(str(overrides)).items():
+            if not key.startswith(_TUNABLE):
+                continue
+            merge = isinstance(value, dict) and isinstance(settings.get(key), dict)
+            settings[key] = settings[key] | value if merge else value
+    app.conf.update(settings)
+    # Celery lets these variables beat any setting; when set, they are meant for the host's own Celery.
+    app.conf.__class__ = type(
+        "Settings", (type(app.conf),), {key: settings[key] for key in _NOT_FROM_ENVIRONMENT}
+    )
+    for name in ("celery.app.trace", "celery.worker.strategy", "celery.worker.request", "celery.beat"):
+        logging.getLogger(name).addFilter(_not_a_routine_tick)
+
+
+def _defaults(broker_url: str, lease: float) -> dict[str, Any]:
+    return {
+        **dict.fromkeys(("broker_url", "broker_read_url", "broker_write_url"), broker_url),
+        "result_backend": None,
+        "task_ignore_result": True,
+        "broker_transport_options": {
+            "global_keyprefix": "beacon:",
+            "socket_timeout": 5,
+            "socket_connect_timeout": 2,
+            "socket_keepalive": True,
+        },
+        "broker_connection_max_retries": None,
+        "broker_connection_retry_on_startup": True,
+        # No named exchange: its bindings live in Redis, and after a flush it would drop messages.
+        "task_queues": [Queue(queue_name(stage), routing_key=queue_name(stage)) for stage in STAGES],
+        "task_default_queue": queue_name(ROUTING),
+        "beat_scheduler": "celery.beat:Scheduler",
+        "beat_schedule": {
+            TICK: {"task": TICK, "schedule": 1.0, "options": {"queue": queue_name(ROUTING), "expires": 3}}
+        },
+        # Most slots wait on the network, and some must stay free for HIGH; see beacon.lanes.Slots.
+        "worker_pool": "prefork",
+        "worker_concurrency": min(8 + 2 * (os.cpu_count() or 1), 32),
+        # Together these make a worker take a task only when it has a free slot.
+        "worker_prefetch_multiplier": 1,
+        "task_acks_late": True,
+        "worker_cancel_long_running_tasks_on_connection_loss": False,
+        # Host code that hangs is interrupted as the lease ends, and killed if it won't stop.
+        "task_soft_time_limit": max(lease * 0.95, 5),
+        "task_time_limit": max(lease * 2, 10),
+    }
+
+
+def _not_a_routine_tick(record: logging.LogRecord) -> bool:
+    return record.levelno > logging.INFO or TICK not in record.getMessage()

@@ -1,0 +1,174 @@
+"""A host application's whole set-up, for tests to drive."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from uuid import uuid4
+
+import psycopg
+import yaml
+from sqlalchemy import create_engine
+
+from beacon import Beacon, NotificationRequest, Status
+from beacon.embedded import celery_process, wait_until
+from beacon.encryption import generate_key
+from beacon.sandbox import Sandbox
+
+TYPES = "otp security_alert payment_failed system_alert payment_receipt order_confirmation promo engagement"
+TEMPLATE = {
+    "sms": {"text": "${text}"},
+    "email": {"subject": "About ${text}", "text": "${text}", "html": "<p>${text}</p>"},
+    "push": {"title": "News", "text": "${text}"},
+}
+OPEN = (Status.CREATED, Status.QUEUED)
+
+
+def unique(prefix="key"):
+    return f"{prefix}-{uuid4().hex[:12]}"
+
+
+def new_phone():
+    return f"+1415{random.SystemRandom().randrange(2_000_000, 10_000_000)}"
+
+
+def new_email():
+    return f"{unique('user')}@example.com"
+
+
+class System:
+    """Every built-in type's template renders `${text}`. Keyword arguments replace top-level settings.
+
+    A setting may be a function of the system, and None removes it.
+    """
+
+    def __init__(self, folder, postgres, redis, **settings):
+        self.folder, self.postgres, self.redis = folder, postgres, redis
+        self.config = folder / "beacon.yaml"
+        self.workers = []
+        self._changes = settings
+        self._stack = ExitStack()
+
+    def __enter__(self):
+        with ExitStack() as stack:
+            self.database_url = self.postgres.create_database()
+            stack.enter_context(self.redis)
+            self.sandbox = stack.enter_context(Sandbox())
+            self.env = {"HOST_DATABASE_URL": self.database_url}
+            shutil.copytree(Path(__file__).with_name("host"), self.folder, dirs_exist_ok=True)
+            for name in TYPES.split():
+                self.template(name, TEMPLATE)
+            self.settings = {
+                "database-url": self.database_url,
+                "broker-url": self.redis.url,
+                "encryption-keys": [generate_key()],
+                "resolver": "host_app:Preferences",
+                "dead-letter-hook": "host_app:on_dead_letter",
+                "lease": "6s",
+                "retry": {"attempts": 5, "first-delay": "100ms", "max-delay": "1s"},
+                "providers": self.sandbox.providers(self.folder),
+            }
+            self.configure(**self._changes)
+            stack.callback(lambda: self.beacon.close())
+            self.beacon.migrate()
+            self.sql("CREATE TABLE users (id text PRIMARY KEY, fields jsonb NOT NULL)")
+            self.engine = create_engine(self.database_url.replace("postgresql:", "postgresql+psycopg:"))
+            stack.callback(self.engine.dispose)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error):
+        self._stack.close()
+
+    def configure(self, **changes):
+        """Rewrite the config file. Running workers keep the old settings until they are restarted."""
+        for key, value in changes.items():
+            self.settings[key.replace("_", "-")] = value(self) if callable(value) else value
+        self.config.write_text(yaml.safe_dump(self.settings))
+        if hasattr(self, "beacon"):
+            self.beacon.close()
+        self.beacon = Beacon.from_config(self.config)
+
+    def template(self, name, sections):
+        (self.folder / "templates").mkdir(exist_ok=True)
+        (self.folder / "templates" / f"{name}.yaml").write_text(yaml.safe_dump(sections))
+
+    def celery(self, what, *arguments):
+        log = self.folder / f"{unique(what)}.log"
+        process = self._stack.enter_context(
+            celery_process(what, self.config, *arguments, log=log, env=self.env)
+        )
+        self._stack.callback(process.kill)
+        return process
+
+    def start_workers(self, *arguments, count=1):
+        """Start beat and workers, and wait until a relay has run."""
+        self.beat = self.celery("beat")
+        self.workers += [self.celery("worker", "-n", unique("worker"), *arguments) for _ in range(count)]
+        self.worker = self.workers[-1]
+        try:
+            self.wait(lambda: self.sql("SELECT FROM beacon.worker") or not self.worker.running, "a relay", 60)
+        finally:
+            print(self.worker.output)
+        assert self.worker.running
+
+    def connect(self, **options):
+        return psycopg.connect(self.database_url, **options)
+
+    def sql(self, statement, *arguments):
+        with self.connect() as connection:
+            cursor = connection.execute(statement, arguments or None)
+            return cursor.fetchall() if cursor.description is not None else cursor.rowcount
+
+    def user(self, user_id=None, **fields):
+        """Add or replace a user, with NotificationPreference's fields. Returns the id."""
+        user_id = user_id or unique("user")
+        self.sql(
+            "INSERT INTO users VALUES (%s, %s) ON CONFLICT (id) DO UPDATE SET fields = excluded.fields",
+            user_id,
+            json.dumps(fields, default=str),
+        )
+        return user_id
+
+    def request(self, key=None, type="OTP", **fields):
+        """A request whose message's text is, by default, its key."""
+        key = key or unique()
+        return NotificationRequest(idempotency_key=key, type=type, **{"context": {"text": key}, **fields})
+
+    def send(self, key=None, type="OTP", **fields):
+        """Commit a notification, and return its key."""
+        request = self.request(key, type, **fields)
+        with self.connect() as connection:
+            self.beacon.send(connection, request)
+        return request.idempotency_key
+
+    def wait(self, predicate, what, timeout=20):
+        return wait_until(predicate, timeout, what)
+
+    def wait_for(self, key, *statuses, timeout=20):
+        """The notification's status, once it is one of `statuses`; by default, once it has ended."""
+
+        def reached():
+            found = self.beacon.status(key)
+            return (
+                found
+                if found and (found.status in statuses if statuses else found.status not in OPEN)
+                else None
+            )
+
+        try:
+            return self.wait(reached, f"{key} to be {statuses or 'ended'}", timeout)
+        except Exception:
+            print(self.beacon.status(key), *(worker.output[-3000:] for worker in self.workers), sep="\n")
+            raise
+
+    def cli(self, *arguments, **options):
+        run = partial(
+            subprocess.run, capture_output=True, text=True, cwd=self.folder, env=os.environ | self.env
+        )
+        return run([sys.executable, "-m", "beacon", *map(str, arguments)], **options)
