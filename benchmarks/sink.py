@@ -43,6 +43,12 @@ class Sink(Process):
         forms = map(parse_qs, self._get("/forms"))
         return Counter((form["To"][0], form["Body"][0]) for form in forms)
 
+    def times(self, addresses: list[str]) -> dict[str, float]:
+        """When each of these addresses was sent to."""
+        wanted = set(addresses)
+        pairs = zip(self._get("/forms"), self._get("/times"), strict=False)
+        return {to: at for form, at in pairs if (to := parse_qs(form)["To"][0]) in wanted}
+
     def _get(self, path: str) -> Any:
         connection = HTTPConnection("127.0.0.1", self.port, timeout=60)
         try:
@@ -55,19 +61,20 @@ class Sink(Process):
 class _Record:
     def __init__(self) -> None:
         self.forms: list[bytes] = []
-        self.first: float | None = None
-        self.last: float | None = None
+        self.times: list[float] = []
 
     def add(self, form: bytes) -> int:
         self.forms.append(form)
-        self.last = time.monotonic()
-        self.first = self.first or self.last
+        self.times.append(time.monotonic())
         return len(self.forms)
 
     def report(self, path: bytes) -> object:
         if path == b"/forms":
             return [form.decode() for form in self.forms]
-        return {"requests": len(self.forms), "first": self.first, "last": self.last}
+        if path == b"/times":
+            return self.times
+        times = self.times or [None]
+        return {"requests": len(self.forms), "first": times[0], "last": times[-1]}
 
 
 class _Connection(asyncio.Protocol):

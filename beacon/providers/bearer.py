@@ -17,7 +17,7 @@ class Bearer:
     def __init__(self, provider: str, exchange: TokenExchange) -> None:
         self._provider = provider
         self._exchange = exchange
-        self._client = Client(mark_writes=False)
+        self._client = Client()
         self._lock = asyncio.Lock()
         self._held: str | Outcome = ""
         self._until = 0.0
@@ -45,5 +45,5 @@ class Bearer:
             self._held = answer
             self._until = monotonic() + (answer.retry_after or _KEEP_FAILURE)
 
-    async def close(self) -> None:
-        await self._client.close()
+    def close(self) -> None:
+        self._client.close()

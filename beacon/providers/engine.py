@@ -15,7 +15,7 @@ import uvloop
 from beacon.message import Message, Outcome, Verdict
 from beacon.providers.base import HttpProvider, HttpRequest, ProviderOptions, Report
 from beacon.providers.bearer import Bearer
-from beacon.providers.client import Client, Sender, current_sender
+from beacon.providers.client import Client
 from beacon.providers.transport import Job, PerProcess, raised, tell, too_late
 
 # Opening a connection costs more than a request does, so a provider gets only as many senders as its
@@ -73,6 +73,27 @@ class HttpTransport:
             asyncio.run_coroutine_threadsafe(pool.close(), pool.loop).result(self._options.timeout)
 
 
+class _TooLate(Exception):
+    pass
+
+
+class Sender:
+    """A task that sends one message after another."""
+
+    __slots__ = ("deadline", "task", "written")
+
+    task: asyncio.Task[None]
+    deadline: float
+    written: bool
+    """Whether the provider may have the current message."""
+
+    def before_writing(self) -> None:
+        """Checked at the last moment, so a process that was frozen doesn't send when it wakes."""
+        if monotonic() > self.deadline:
+            raise _TooLate
+        self.written = True
+
+
 class _Pool:
     """One provider's senders. Everything here runs on the loop."""
 
@@ -82,7 +103,7 @@ class _Pool:
         self._name = provider.name
         self._timeout = options.timeout
         self._limit = options.max_in_flight
-        self._client = Client(mark_writes=True)
+        self._client = Client()
         self._bearer = Bearer(provider.name, provider.token_exchange) if provider.token_exchange else None
         self._waiting: deque[Job] = deque()
         self._senders: set[Sender] = set()
@@ -126,18 +147,19 @@ class _Pool:
             sender.task.cancel()
 
     async def _run(self, sender: Sender) -> None:
-        current_sender.set(sender)
         while self._waiting:
             message, deadline, report = self._waiting.popleft()
-            sender.written = False
+            sender.written, sender.deadline = False, deadline
             self._began[sender] = monotonic()
             if self._expiry is None:
                 self._expiry = self.loop.call_later(self._timeout, self._expire)
             try:
-                outcome = await self._attempt(sender, message, deadline)
+                outcome = await self._attempt(sender, message)
             except asyncio.CancelledError:
                 sender.task.uncancel()
                 outcome = self._unanswered(sender, "timed out")
+            except _TooLate:
+                outcome = too_late(self._name)
             except Exception as error:
                 outcome = self._unanswered(sender, type(error).__name__)
             self._began.pop(sender, None)
@@ -150,9 +172,7 @@ class _Pool:
             return Outcome(Verdict.UNKNOWN, f"{self._name}: no answer ({cause})")
         return Outcome(Verdict.TRANSIENT, f"{self._name}: could not connect ({cause})")
 
-    async def _attempt(
-        self, sender: Sender, message: Message, deadline: float, refused: str | None = None
-    ) -> Outcome:
+    async def _attempt(self, sender: Sender, message: Message, refused: str | None = None) -> Outcome:
         try:
             request = self._provider.build(message)
         except Exception as error:
@@ -163,9 +183,8 @@ class _Pool:
         if header:
             request = HttpRequest(request.url, {**request.headers, "Authorization": header}, request.body)
 
-        if (began := monotonic()) > deadline:
-            return too_late(self._name)
-        response = await self._client.post(request)
+        began = monotonic()
+        response = await self._client.post(request, sender.before_writing)
         now = monotonic()
         if now - began < self._latency or now > self._latency_until:
             self._latency, self._latency_until = now - began, now + _LATENCY_WINDOW
@@ -177,7 +196,7 @@ class _Pool:
             return raised(Verdict.UNKNOWN, self._name, "classify()", error)
         if header and not refused and response.status == 401 and verdict is Verdict.ACCOUNT:
             sender.written = False
-            return await self._attempt(sender, message, deadline, refused=header)
+            return await self._attempt(sender, message, refused=header)
         return outcome
 
     async def close(self) -> None:
@@ -187,6 +206,6 @@ class _Pool:
         for sender in self._began:
             sender.task.cancel()
         await asyncio.gather(*(sender.task for sender in self._senders))
-        await self._client.close()
+        self._client.close()
         if self._bearer:
-            await self._bearer.close()
+            self._bearer.close()

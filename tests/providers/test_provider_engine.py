@@ -82,7 +82,7 @@ def test_an_untrusted_certificate_is_transient_and_nothing_is_sent(twilio, serve
     server = serve(accept, tls)
     [outcome] = send(twilio(server.url))
     assert outcome.verdict is Verdict.TRANSIENT
-    assert "Certificate" in outcome.reason
+    assert "CertVerification" in outcome.reason
     assert not server.requests
 
 
@@ -169,6 +169,54 @@ def test_https_goes_through_the_proxy_unless_the_host_is_excepted(twilio, serve,
     assert [request.line for request in proxy.requests] == [
         f"CONNECT {server.url.removeprefix('https://')} HTTP/1.1"
     ]
+
+
+def test_a_proxy_tunnel_is_opened_once_with_its_password(twilio, serve, send, tls, tmp_path, monkeypatch):
+    server = serve(accept, tls)
+
+    async def tunnel(request):
+        reader, writer = await asyncio.open_connection("127.0.0.1", server.url.rpartition(":")[2])
+        request.writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        request.writer.transport.get_protocol().data_received = writer.write
+        while data := await reader.read(65536):
+            request.writer.write(data)
+
+    proxy = serve(tunnel)
+    monkeypatch.setenv("HTTPS_PROXY", proxy.url.replace("//", "//me:p%40ss@"))
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "tls.pem"))
+    assert verdicts(send(twilio(server.url, max_in_flight=1), 3)) == {Verdict.SENT}
+    assert [request.headers["Proxy-Authorization"] for request in proxy.requests] == ["Basic bWU6cEBzcw=="]
+    assert len(server.requests) == 3
+
+
+@pytest.mark.parametrize(
+    ("answer", "connections"),
+    [
+        (b'201 OK\r\nTransfer-Encoding: chunked\r\n\r\n7\r\n{"sid":\r\n6\r\n"SM1"}\r\n0\r\n\r\n', 1),
+        (b'100 Continue\r\n\r\nHTTP/1.1 201 OK\r\ncontent-length: 13\r\n\r\n{"sid":"SM1"}', 1),
+        (b'201 OK\r\nConnection: close\r\nContent-Length: 13\r\n\r\n{"sid":"SM1"}', 3),
+        (b'201 OK\r\nConnection: close\r\n\r\n{"sid":"SM1"}', 3),
+    ],
+)
+def test_each_way_of_framing_an_answer_is_read_a_byte_at_a_time(answer, connections, twilio, serve, send):
+    async def dribble(request):
+        for byte in b"HTTP/1.1 " + answer:
+            request.writer.write(bytes([byte]))
+            await asyncio.sleep(0)
+        if b"close" in answer:
+            request.writer.close()
+
+    server = serve(dribble)
+    assert [outcome.message_id for outcome in send(twilio(server.url, max_in_flight=1), 3)] == ["SM1"] * 3
+    assert len(server.writers) == connections
+
+
+def test_a_connection_that_the_server_closed_while_idle_is_not_used(twilio, serve, send):
+    server = serve(lambda request: accept(request) or request.writer.close())
+    transport = twilio(server.url)
+    for _ in range(3):
+        assert verdicts(send(transport)) == {Verdict.SENT}
+        time.sleep(0.1)
 
 
 FORKING = """
