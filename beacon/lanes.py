@@ -14,7 +14,7 @@ STAGES = (ROUTING, *(channel.value for channel in Channel), DEAD_LETTERS)
 
 ALONE = len(PRIORITIES)
 """The rank of rows whose workers keep dying. Each has a batch to itself."""
-BATCH_SIZE = 500
+BATCH_SIZE = 1000
 
 _RELAY_SLOTS = 1
 _KEPT_FOR_HIGH = 2

@@ -27,8 +27,8 @@ class NotificationTypeRegistry(Protocol):
 
 
 class Marks(NamedTuple):
-    values: Mapping[str, bytes]
-    """Each claimed key, with its recorded outcome or b""."""
+    values: Mapping[str, str]
+    """Each claimed key, with its recorded outcome or ""."""
     complete: bool
     """False if the store may have lost marks since the lease was opened."""
 
@@ -45,7 +45,7 @@ class DedupStore(Protocol):
     def claim(self, lease: str, keys: Sequence[str]) -> bool:
         """Set all the keys if none is set, and the lease is open and not fenced; else set none."""
 
-    def record(self, lease: str, outcomes: Mapping[str, bytes]) -> None: ...
+    def record(self, lease: str, outcomes: Mapping[str, str]) -> None: ...
 
     def fence(self, lease: str) -> Marks:
         """Refuse all later claims, and return the marks."""

@@ -29,7 +29,7 @@ end
 return 1
 """
 _RECORD = f"""
-redis.call('HSET', KEYS[1], unpack(ARGV))
+redis.call('HSET', KEYS[1], unpack(cmsgpack.unpack(ARGV[1])))
 redis.call('EXPIRE', KEYS[1], {_KEEP_SECONDS})
 """
 _FENCE = f"""{_RUN_ID}
@@ -52,14 +52,15 @@ class RedisMarks:
     def claim(self, lease: str, keys: Sequence[str]) -> bool:
         return bool(self._run(_CLAIM, lease, msgpack.encode(keys)))
 
-    def record(self, lease: str, outcomes: Mapping[str, bytes]) -> None:
-        self._run(_RECORD, lease, *(part for pair in outcomes.items() for part in pair))
+    def record(self, lease: str, outcomes: Mapping[str, str]) -> None:
+        self._run(_RECORD, lease, msgpack.encode([part for pair in outcomes.items() for part in pair]))
 
     def fence(self, lease: str) -> Marks:
         complete, flat = self._run(_FENCE, lease)
         pairs = zip(flat[::2], flat[1::2], strict=True)
         return Marks(
-            {key.decode(): value for key, value in pairs if key not in (b"open", b"fenced")}, bool(complete)
+            {key.decode(): value.decode() for key, value in pairs if key not in (b"open", b"fenced")},
+            bool(complete),
         )
 
     def close(self, lease: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from msgspec import msgpack
+from msgspec import json
 
 from beacon.enums import Channel
 from beacon.message import Message, Outcome, Verdict
@@ -17,7 +17,7 @@ from beacon.settlement import Attempt, Delivery, decisive
 _RECORD_EVERY = 0.01
 _TRY_NEXT_PROVIDER = frozenset({Verdict.TRANSIENT, Verdict.ACCOUNT, Verdict.NO_ROUTE})
 _NO_ANSWER = Outcome(Verdict.UNKNOWN, "its worker stopped before the provider answered")
-_encode = msgpack.Encoder().encode
+_encode = json.Encoder().encode
 
 
 def send(turn: Turn, channel: Channel, messages: list[tuple[Delivery, Message]]) -> None:
@@ -44,11 +44,11 @@ def send(turn: Turn, channel: Channel, messages: list[tuple[Delivery, Message]])
         )
 
 
-def attempts_from_marks(marks: Mapping[str, bytes]) -> dict[int, list[Attempt]]:
+def attempts_from_marks(marks: Mapping[str, str]) -> dict[int, list[Attempt]]:
     attempts: dict[int, list[Attempt]] = defaultdict(list)
     for key, value in marks.items():
         id, _, provider = key.partition(":")
-        attempts[int(id)].append((provider, msgpack.decode(value, type=Outcome) if value else _NO_ANSWER))
+        attempts[int(id)].append((provider, json.decode(value, type=Outcome) if value else _NO_ANSWER))
     return attempts
 
 
@@ -111,7 +111,7 @@ class _Calls:
         outcomes = {self._in_flight.pop(message.id): outcome for message, outcome in answers}
         with suppress(ConnectionError):  # the settlement records them anyway
             self._marks.record(
-                self._lease, {self._key(id): _encode(outcome) for id, outcome in outcomes.items()}
+                self._lease, {self._key(id): _encode(outcome).decode() for id, outcome in outcomes.items()}
             )
         return outcomes
 
