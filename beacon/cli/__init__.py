@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from beacon.cli import notifications, setup
+from beacon.demo.command import demo
 from beacon.errors import BeaconError
 from beacon.sandbox.command import sandbox
 
@@ -30,6 +31,7 @@ def main(context: click.Context, config: Path | None) -> None:
 
 
 for command in (
+    demo,
     setup.init,
     setup.migrate,
     notifications.send,

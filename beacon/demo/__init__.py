@@ -1,0 +1,1 @@
+"""`beacon demo`: the whole system on throwaway servers, and a tour that checks what it shows."""

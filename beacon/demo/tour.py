@@ -1,0 +1,138 @@
+"""The steps of the tour. Each has its title as its docstring, and yields the lines that it has checked."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+from beacon import NotificationRequest, Recipient, Status
+from beacon.demo.stage import Stage
+from beacon.demo.users import ADA
+from beacon.errors import BeaconError
+from beacon.sandbox.inbox import Received
+
+Step = Callable[[Stage], Iterator[str | Received]]
+
+# Never more than four hours apart, so it is always deep night in one of them.
+_ZONES = (
+    "Pacific/Honolulu",
+    "America/Los_Angeles",
+    "America/New_York",
+    "America/Sao_Paulo",
+    "Atlantic/Reykjavik",
+    "Africa/Nairobi",
+    "Asia/Dhaka",
+    "Asia/Tokyo",
+    "Pacific/Auckland",
+)
+
+
+class CheckFailed(BeaconError):
+    """The system did not do what the tour says."""
+
+
+def expect(what: str, found: object, wanted: object) -> None:
+    if found != wanted:
+        raise CheckFailed(f"{what}: expected {wanted!r}, found {found!r}")
+
+
+def commit(stage: Stage) -> Iterator[str | Received]:
+    """A transaction commits"""
+    stage.commit(_receipt("receipt-1", "12.50"))
+    yield "Ada pays 12.50 EUR. Her receipt is sent in the transaction, which commits."
+    stage.reached("receipt-1", Status.SENT)
+    yield from _arrived(stage, "12.50 EUR", "email", "push")
+
+
+def rollback(stage: Stage) -> Iterator[str | Received]:
+    """A transaction rolls back"""
+    with suppress(_Declined), stage.transaction() as transaction:
+        stage.beacon.send(transaction, _receipt("receipt-2", "99.00"))
+        raise _Declined
+    yield "Ada pays 99.00 EUR. After send(), her card is declined."
+    _overtake(stage, "receipt-3", "3.20")
+    expect("the status of receipt-2", stage.beacon.status("receipt-2"), None)
+    _arrived(stage, "99.00 EUR")
+    yield "No provider hears of it, though the receipt for her next payment has arrived."
+
+
+def repeated_key(stage: Stage) -> Iterator[str | Received]:
+    """A key is repeated"""
+    duplicates = [stage.commit(_receipt("receipt-4", "45.00")).duplicate for _ in range(3)]
+    expect("duplicate", duplicates, [False, True, True])
+    yield "A request is retried: receipt-4 is committed three times."
+    stage.reached("receipt-4", Status.SENT)
+    _overtake(stage, "receipt-5", "7.80")
+    yield from _arrived(stage, "45.00 EUR", "email", "push")
+    yield "Each channel got it once."
+
+
+def retry(stage: Stage) -> Iterator[str | Received]:
+    """A provider fails"""
+    stage.sandbox.fail("twilio", status=503, times=2)
+    stage.commit(
+        NotificationRequest(
+            idempotency_key="login-1",
+            type="OTP",
+            user_id=ADA.user_id,
+            channels=["sms"],
+            context={"code": 482913},
+        )
+    )
+    yield "Ada asks for a code, and Twilio answers 503 twice."
+    [delivery] = stage.reached("login-1", Status.SENT).deliveries
+    expect("refusals", [each.status for each in stage.sandbox.refused if ADA.phone in each.to], [503, 503])
+    expect("attempts", delivery.attempts, 3)
+    yield from _arrived(stage, "482913", "sms")
+    yield "The third attempt got through."
+
+
+def quiet_hours(stage: Stage) -> Iterator[str | Received]:
+    """It is night"""
+    night = where_it_is_night(datetime.now(UTC))
+    kai = Recipient(phone="+14155550177", email="kai@example.com", timezone=str(night.tzinfo))
+    sale = {"title": "Sale", "message": "Half price today"}
+    stage.commit(NotificationRequest(idempotency_key="promo-1", type="PROMO", to=kai, context=sale))
+    stage.commit(NotificationRequest(idempotency_key="login-2", type="OTP", to=kai, context={"code": 775104}))
+    yield f"It is {night:%H:%M} for Kai, in {night.tzinfo}. He is sent a promotion, then a code."
+    stage.reached("login-2", Status.SENT)
+    yield from _arrived(stage, "775104", "sms")
+    [held] = stage.reached("promo-1", Status.QUEUED).deliveries
+    morning = night.replace(hour=7, minute=0, second=0, microsecond=0)
+    expect("the promotion's wait", (held.reason, held.due_at), ("quiet hours", morning))
+    _arrived(stage, sale["message"])
+    yield f"The code went at once. The promotion is held until {morning:%H:%M}, his time."
+
+
+STEPS: list[Step] = [commit, rollback, repeated_key, retry, quiet_hours]
+
+
+def where_it_is_night(now: datetime) -> datetime:
+    """`now`, in the zone that has most lately passed midnight."""
+    return min((now.astimezone(ZoneInfo(name)) for name in _ZONES), key=lambda there: there.hour)
+
+
+class _Declined(Exception):
+    pass
+
+
+def _receipt(key: str, amount: str) -> NotificationRequest:
+    context = {"amount": Decimal(amount), "currency": "EUR"}
+    return NotificationRequest(
+        idempotency_key=key, type="PAYMENT_RECEIPT", user_id=ADA.user_id, context=context
+    )
+
+
+def _overtake(stage: Stage, key: str, amount: str) -> None:
+    """See a later receipt through, so that an earlier one has had its chance to arrive."""
+    stage.commit(_receipt(key, amount))
+    stage.reached(key, Status.SENT)
+    _arrived(stage, f"{amount} EUR", "email", "push")
+
+
+def _arrived(stage: Stage, text: str, *channels: str) -> list[Received]:
+    """The sandbox's messages that hold `text`, which must be one on each of `channels` and no more."""
+    messages = sorted(stage.sandbox.find(containing=text), key=lambda message: message.channel)
+    expect(f"messages with {text!r}", [message.channel for message in messages], sorted(channels))
+    return messages
