@@ -8,7 +8,12 @@ from beacon.errors import InvalidRequest
 MAX_PUSH_TOKENS = 100
 
 # Addresses that are already clean skip the libraries, which cost more than the rest of a delivery.
-_CLEAN_PHONE = re.compile(r"\+[1-9][0-9]{6,14}").fullmatch
+# A number isn't clean if a trunk prefix may follow its country code, as the 0 does in +2340803.
+_TWO_DIGIT_CODE = r"2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246]|9[0-58]"
+_MAY_HAVE_TRUNK_PREFIX = (
+    rf"11|[17]0|78|(?:37[05]|99[38])8|6921|(?:{_TWO_DIGIT_CODE})0|(?![17]|{_TWO_DIGIT_CODE})...0"
+)
+_CLEAN_PHONE = re.compile(rf"\+(?!{_MAY_HAVE_TRUNK_PREFIX})[1-9][0-9]{{6,14}}").fullmatch
 _ATOM = r"[a-z0-9_%+'-]+"
 _LABEL = r"[a-z0-9]+(?:-+[a-z0-9]+)*"
 _CLEAN_EMAIL = re.compile(rf"{_ATOM}(?:\.{_ATOM})*@(?:{_LABEL}\.)+[a-z]{{2,}}").fullmatch

@@ -36,9 +36,16 @@ def read_config(path: str | os.PathLike[str] | None) -> tuple[Mapping[str, Any],
 
 
 def require_set(values: Mapping[str, Any]) -> None:
-    problems = [value.problem for value in values.values() if isinstance(value, Unset)]
-    if problems:
+    if problems := _unset(values):
         raise ConfigError("; ".join(problems))
+
+
+def _unset(value: object) -> list[str]:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list):
+        return [problem for inner in value for problem in _unset(inner)]
+    return [value.problem] if isinstance(value, Unset) else []
 
 
 def _expand(value: Any, at: str) -> Any:

@@ -22,9 +22,17 @@ def execute(holder: Any, statement: str, argument: str) -> Sequence[Sequence[Any
             f"{type(holder).__name__} holds no transaction: pass a SQLAlchemy Session or Connection, "
             "a psycopg connection or Django's connection"
         )
-    with holder.cursor() as cursor:
+    with _cursor(holder) as cursor:
         cursor.execute(statement, [argument])
         return [tuple(row.values()) if isinstance(row, Mapping) else row for row in cursor.fetchall()]
+
+
+def _cursor(connection: Any) -> Any:
+    if not hasattr(connection, "row_factory"):
+        return connection.cursor()
+    from psycopg.rows import tuple_row
+
+    return connection.cursor(row_factory=tuple_row)
 
 
 def _require_postgres(name: str) -> None:

@@ -6,7 +6,7 @@ from datetime import time, tzinfo
 
 from beacon.enums import Channel
 from beacon.errors import InvalidRequest
-from beacon.request import channel_list
+from beacon.request import channel_list, listed, require_locale
 
 
 @dataclass(slots=True)
@@ -18,13 +18,16 @@ class NotificationPreference:
     channels: Collection[Channel | str] | None = None
     """The channels that the user has enabled; None enables all."""
     timezone: str | tzinfo | None = None
-    """An IANA name, such as Africa/Lagos, or a ZoneInfo."""
+    """An IANA name, such as Africa/Lagos, a ZoneInfo or a fixed offset."""
     locale: str | None = None
     quiet_hours_start: time | None = None
     quiet_hours_end: time | None = None
 
     def __post_init__(self) -> None:
         self.user_id = str(self.user_id)
+        self.push_tokens = listed(self.push_tokens, "push_tokens") if self.push_tokens else ()
+        if self.locale:
+            require_locale(self.locale)
         if self.channels is not None:
             self.channels = frozenset(channel_list(self.channels))
         for value in (self.quiet_hours_start, self.quiet_hours_end):

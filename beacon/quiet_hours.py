@@ -1,7 +1,8 @@
 """How long a delivery waits for its recipient to wake up."""
 
 import logging
-from datetime import datetime, time, timedelta
+import re
+from datetime import datetime, time, timedelta, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -42,21 +43,31 @@ def _seconds(clock: time | datetime) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _zone(name: str) -> ZoneInfo | None:
+def find_zone(name: str) -> tzinfo | None:
+    """An IANA zone, or a fixed offset as `datetime.timezone` writes it: UTC+05:30."""
     try:
+        if re.fullmatch(r"UTC[+-]\d\d:\d\d", name):
+            return datetime.strptime(name, "UTC%z").tzinfo
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        log.warning("unknown time zone %r: using default-timezone", name)
         return None
 
 
-def _inside(hours: Window, zone: ZoneInfo, moment: int) -> bool:
+@lru_cache(maxsize=1024)
+def _zone(name: str) -> tzinfo | None:
+    zone = find_zone(name)
+    if zone is None:
+        log.warning("unknown time zone %r: using default-timezone", name)
+    return zone
+
+
+def _inside(hours: Window, zone: tzinfo, moment: int) -> bool:
     start, end = hours
     return (_seconds(datetime.fromtimestamp(moment, zone)) - start) % 86400 < (end - start) % 86400
 
 
 @lru_cache(maxsize=4096)
-def _end(hours: Window, zone: ZoneInfo, now: int) -> int | None:
+def _end(hours: Window, zone: tzinfo, now: int) -> int | None:
     if not _inside(hours, zone, now):
         return None
     midnight = datetime.fromtimestamp(now, zone).replace(hour=0, minute=0, second=0)

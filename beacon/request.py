@@ -1,7 +1,7 @@
 """What a host asks for, and what it is told."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from hashlib import blake2b
@@ -11,8 +11,10 @@ from beacon.addresses import MAX_PUSH_TOKENS, normalise
 from beacon.catalog import type_name
 from beacon.enums import Channel, Priority, Status
 from beacon.errors import InvalidRequest
+from beacon.quiet_hours import find_zone
 
 MAX_KEY_LENGTH = 255
+MAX_LOCALE_LENGTH = 64
 
 # PostgreSQL refuses NUL and lone surrogates, and that would abort the host's transaction.
 _UNSTORABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]").search
@@ -37,8 +39,20 @@ def notification_id(key: str) -> str:
     return f"{digits[:8]}-{digits[8:12]}-8{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
 
 
+def listed(values: Iterable[str] | str, name: str) -> tuple[str, ...]:
+    """A lone text counts as a list of one."""
+    if not isinstance(values, Iterable):
+        raise InvalidRequest(f"{name} must be a list, not {type(values).__name__}")
+    return (values,) if isinstance(values, str) else tuple(values)
+
+
 def channel_list(channels: Collection[Channel | str] | str) -> tuple[Channel, ...]:
-    return tuple(dict.fromkeys(map(Channel, [channels] if isinstance(channels, str) else channels)))
+    return tuple(dict.fromkeys(map(Channel, listed(channels, "channels"))))
+
+
+def require_locale(locale: object) -> None:
+    if len(text := str(locale)) > MAX_LOCALE_LENGTH or _UNSTORABLE(text):
+        raise InvalidRequest(f"locale must be a tag such as fr-CA, of at most {MAX_LOCALE_LENGTH} characters")
 
 
 def require_zone(moment: object, name: str) -> None:
@@ -62,12 +76,16 @@ class Recipient:
         self.phone = normalise(Channel.SMS, self.phone) if self.phone else None
         self.email = normalise(Channel.EMAIL, self.email) if self.email else None
         if self.push_tokens:
-            tokens = [self.push_tokens] if isinstance(self.push_tokens, str) else self.push_tokens
+            tokens = listed(self.push_tokens, "push_tokens")
             if len(tokens) > MAX_PUSH_TOKENS:
                 raise InvalidRequest(f"a Recipient has at most {MAX_PUSH_TOKENS} push tokens")
             self.push_tokens = tuple(normalise(Channel.PUSH, token) for token in tokens)
         elif not (self.phone or self.email):
             raise InvalidRequest("a Recipient needs a phone, an email or push tokens")
+        if self.locale:
+            require_locale(self.locale)
+        if self.timezone and find_zone(str(self.timezone)) is None:
+            raise InvalidRequest("timezone must be an IANA name, such as Africa/Lagos")
 
 
 @dataclass(slots=True, kw_only=True)

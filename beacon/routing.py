@@ -75,10 +75,9 @@ def _addresses(channel: Channel, person: Person) -> list[str]:
     given: object = {Channel.SMS: person.phone, Channel.EMAIL: person.email}.get(channel, person.push_tokens)
     if not given:
         raise Undeliverable(Status.SUPPRESSED, f"no {channel} address")
-    several = channel is Channel.PUSH and not isinstance(given, str)
     addresses: dict[str, None] = {}
     problem = ""
-    for address in list(person.push_tokens)[-MAX_PUSH_TOKENS:] if several else [given]:
+    for address in person.push_tokens[-MAX_PUSH_TOKENS:] if channel is Channel.PUSH else [given]:
         try:
             addresses[normalise(channel, address)] = None
         except InvalidRequest as error:

@@ -15,6 +15,20 @@ from beacon.options import ConfigPath, Options, Seconds, Url
 from beacon.providers import check_keys
 
 
+def _clear_password(url: SecretStr) -> SecretStr:
+    """A driver would take part of a password with a bare @ or / for the host, and quote it in its errors."""
+    text = url.get_secret_value()
+    # libpq alone lets a password hold # and ?.
+    ends = "/" if text.startswith("postgres") else "/#?"
+    host = r"(?:\[[^]@/]*\]|[^:@/,?]*)(?::\d*)?"
+    shape = rf"[\w+]+://(?:[^@{ends}]*@)?{host}(?:,{host})*(?:/[^@?]*)?(?:\?.*)?"
+    if re.match(r"(postgres|redis)[\w+]*://", text) and not re.fullmatch(shape, text.strip()):
+        raise ValueError(
+            "write it as scheme://user:password@host:port/name, with the password percent-encoded"
+        )
+    return url
+
+
 def _postgres_url(url: SecretStr) -> SecretStr:
     """SQLAlchemy's `postgresql+driver://` is taken too, so the host's own URL can be reused."""
     return SecretStr(re.sub(r"^postgres(ql)?(\+\w+)?://", "postgresql://", url.get_secret_value()))
@@ -55,8 +69,8 @@ class ChannelProviders(Options):
 
 
 class Settings(Options):
-    database_url: Annotated[SecretStr, AfterValidator(_postgres_url)]
-    broker_url: SecretStr | None = None
+    database_url: Annotated[SecretStr, AfterValidator(_postgres_url), AfterValidator(_clear_password)]
+    broker_url: Annotated[SecretStr, AfterValidator(_clear_password)] | None = None
     public_url: Url | None = None
     encryption_keys: Annotated[list[Annotated[SecretStr, AfterValidator(_key)]], Field(min_length=1)]
 

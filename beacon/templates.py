@@ -46,6 +46,8 @@ def as_text(value: object) -> str:
             return ""
         case bool():
             return "true" if value else "false"
+        case float():
+            return as_text(Decimal(str(value)))
         case Decimal():
             return format(value, "f") if abs(value.adjusted()) < 100 else str(value)
         case datetime() | time():

@@ -1,5 +1,6 @@
 """Read YAML with every value as it was typed: `+1234567890`, `22:00` and `NO` stay text."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,11 @@ def read_mapping(path: Path, error_type: type[BeaconError]) -> dict[str, Any]:
         raise error_type(f"can't read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise error_type(f"{path.name}, line {line}: {error.problem}") from None
+        # PyYAML quotes a value that begins with * or !, taking it for an alias or a tag.
+        problem = re.sub(
+            r"\b(alias|tag|tag handle) ['\"].*", r"\1: put the value in quotes", str(error.problem)
+        )
+        raise error_type(f"{path.name}, line {line}: {problem}") from None
     except yaml.YAMLError:
         raise error_type(f"{path.name} is not UTF-8 text") from None
     if not isinstance(values, dict):

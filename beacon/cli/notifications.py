@@ -57,7 +57,7 @@ def send(
     if addressed == bool(user):
         raise click.UsageError("give either --user or an address (--phone, --email, --push-token)")
     request = NotificationRequest(
-        idempotency_key=key or f"cli-{uuid4().hex[:12]}",
+        idempotency_key=f"cli-{uuid4().hex[:12]}" if key is None else key,
         type=type,
         user_id=user,
         to=Recipient(phone=phone, email=email, push_tokens=push_tokens) if addressed else None,

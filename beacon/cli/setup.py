@@ -1,5 +1,6 @@
 """`beacon init` and `migrate`."""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -19,16 +20,20 @@ def init(folder: Path) -> None:
         if target.exists():
             click.echo(f"kept   {target}")
             continue
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(source.read_bytes())
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(source.read_bytes())
+        except OSError as error:
+            raise click.ClickException(f"can't write {target}: {error.strerror}") from None
         click.echo(f"wrote  {target}")
+    go_there = "" if folder.samefile(".") else f"\n  cd {shlex.quote(str(folder))}"
     click.echo(
         f"""
 Next, set these. The key is new and is stored nowhere: keep it with your other secrets.
   export DATABASE_URL=postgresql://localhost/myapp
   export REDIS_URL=redis://localhost:6379/0
   export BEACON_KEY={generate_key()}
-Then run:
+Then run these, the worker and beat each in a terminal of its own:{go_there}
   beacon migrate
   celery -A beacon worker     # prints each message, until you set real providers
   celery -A beacon beat

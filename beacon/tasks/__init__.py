@@ -20,7 +20,7 @@ from beacon.pipeline.hooks import announce
 from beacon.pipeline.relay import Relay
 from beacon.pipeline.runtime import Runtime
 from beacon.pipeline.turn import Retry
-from beacon.tasks.config import TICK, broker_priority, configure, queue_name
+from beacon.tasks.config import TICK, OwnSettingsOnly, broker_priority, configure, queue_name
 
 log = logging.getLogger("beacon")
 
@@ -36,7 +36,7 @@ class Tasks:
     """Beacon's Celery app. It leaves alone any Celery of the host's that shares the process."""
 
     def __init__(self, beacon: Beacon) -> None:
-        self.app = Celery("beacon", set_as_current=False, fixups=[])
+        self.app = Celery("beacon", set_as_current=False, fixups=[], loader=OwnSettingsOnly)
         self._beacon = beacon
         self._slots = 1
         configure(self.app, beacon)

@@ -6,6 +6,7 @@ import runpy
 from typing import Any
 
 from celery import Celery
+from celery.loaders.app import AppLoader
 from kombu import Queue
 
 from beacon.client import Beacon
@@ -17,6 +18,13 @@ TICK = "beacon.relay"
 # The celeryconfig.py may be that of the host's own Celery, whose broker, schedule and tasks aren't ours.
 _TUNABLE = ("worker_", "event_", "broker_transport_options", "broker_use_ssl", "task_send_sent_event")
 _NOT_FROM_ENVIRONMENT = ("broker_url", "broker_read_url", "broker_write_url", "result_backend")
+
+
+class OwnSettingsOnly(AppLoader):  # type: ignore[misc]
+    """Celery would read $CELERY_CONFIG_MODULE, which is meant for the host's own Celery."""
+
+    def read_configuration(self) -> dict[str, Any]:
+        return {}
 
 
 def queue_name(stage: str) -> str:
