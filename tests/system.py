@@ -147,6 +147,30 @@ class System:
             self.beacon.send(connection, request)
         return request.idempotency_key
 
+    def send_all(self, requests):
+        """Commit requests together, so that they share a batch, and return their keys."""
+        requests = list(requests)
+        with self.connect() as connection:
+            self.beacon.send_many(connection, requests)
+        return [request.idempotency_key for request in requests]
+
+    def texts(self, address):
+        return [message.text for message in self.sandbox.find(to=address)]
+
+    def dead_letters(self, *keys):
+        return [letter for letter in self.beacon.dead_letters(limit=10_000) if letter.key in keys]
+
+    def wait_for_outbox(self):
+        self.wait(lambda: not self.sql("SELECT FROM beacon.outbox LIMIT 1"), "an empty outbox")
+
+    def wait_for_reason(self, key, reason):
+        """The first of the notification's deliveries whose reason holds this text."""
+
+        def found():
+            return next((d for d in self.beacon.status(key).deliveries if reason in (d.reason or "")), None)
+
+        return self.wait(found, f"{key} to give the reason {reason!r}")
+
     def wait(self, predicate, what, timeout=20):
         return wait_until(predicate, timeout, what)
 
