@@ -10,7 +10,7 @@ from beacon.errors import InvalidRequest
 def execute(holder: Any, statement: str, argument: str) -> Sequence[Sequence[Any]]:
     """`statement` has one `%s`, and returns rows."""
     if hasattr(holder, "run_sync") or hasattr(holder, "__aenter__"):
-        raise InvalidRequest(f"{type(holder).__name__} is asynchronous: use `await beacon.send_async(...)`")
+        raise InvalidRequest(f"{type(holder).__name__} is asynchronous: call `send` inside its `run_sync`")
     if hasattr(holder, "get_bind"):  # a Session or scoped_session; its connection never autoflushes
         holder = holder.connection()
     if hasattr(holder, "exec_driver_sql"):

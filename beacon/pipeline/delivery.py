@@ -5,7 +5,6 @@ from msgspec import Struct
 from beacon import routing
 from beacon.composing import Composer
 from beacon.enums import Channel, Status
-from beacon.errors import Corrupt, MissingKey, describe
 from beacon.message import Message
 from beacon.payload import Destination
 from beacon.pipeline.runtime import Runtime
@@ -44,7 +43,7 @@ def _decrypt(turn: Turn, deliveries: list[Delivery]) -> list[_Addressed]:
     for delivery in deliveries:
         try:
             addressed.append(_Addressed(delivery, open_destination(delivery.address, delivery.id)))
-        except (MissingKey, Corrupt) as why:
+        except Exception as why:
             turn.stop(delivery, why)
     return addressed
 
@@ -61,7 +60,7 @@ def _resolve_again(
             stale.append((each, each.delivery.user_id))
         else:
             fresh.append(each)
-    users = turn.runtime.host.resolve({user_id: None for _, user_id in stale}, turn.deadline(0.25))
+    users = turn.runtime.host.resolve({user_id: None for _, user_id in stale})
     changed = {}
     for each, user_id in stale:
         if user_id not in users:
@@ -71,7 +70,7 @@ def _resolve_again(
         else:
             try:
                 each.to = routing.refresh(channel, each.to, user, judge.now)
-            except Undeliverable as why:
+            except Exception as why:
                 turn.stop(each.delivery, why)
             else:
                 changed[each.delivery.id] = turn.runtime.payloads.seal_destination(each.to, each.delivery.id)
@@ -91,7 +90,7 @@ def _outside_quiet_hours(turn: Turn, addressed: list[_Addressed]) -> list[_Addre
 
 
 def _render(turn: Turn, channel: Channel, addressed: list[_Addressed]) -> list[tuple[Delivery, Message]]:
-    runtime, judge = turn.runtime, turn.judge()
+    runtime = turn.runtime
     composer = Composer(runtime.host.templates, channel)
     messages = []
     with runtime.host.context():
@@ -105,10 +104,6 @@ def _render(turn: Turn, channel: Channel, addressed: list[_Addressed]) -> list[t
                 messages.append(
                     (delivery, composer.compose(id, delivery.type, delivery.priority, each.to, context))
                 )
-            except (Undeliverable, MissingKey, Corrupt) as why:
+            except Exception as why:
                 turn.stop(delivery, why)
-            except Exception as error:
-                reason = f"can't get the template: {describe(error)}"
-                turn.report(reason)
-                turn.settlements.append(judge.failed_for_now(delivery, reason))
     return messages

@@ -1,7 +1,6 @@
 """The routing task: resolve a batch's users, and turn each notification into deliveries."""
 
 from beacon import routing
-from beacon.errors import Corrupt, MissingKey
 from beacon.payload import Destination, Envelope
 from beacon.pipeline.runtime import Runtime
 from beacon.pipeline.turn import Retry, Turn, begin
@@ -15,7 +14,7 @@ def route(runtime: Runtime, batch_id: str) -> Retry | None:
         return None
     turn, notifications = leased
     due = _open_due(turn, notifications)
-    users = runtime.host.resolve({each.user_id: None for each, _ in due if each.user_id}, turn.deadline(0.25))
+    users = runtime.host.resolve({each.user_id: None for each, _ in due if each.user_id})
     judge = turn.judge()
     new: list[NewDelivery] = []
     replaced = []
@@ -28,7 +27,7 @@ def route(runtime: Runtime, batch_id: str) -> Retry | None:
         else:
             try:
                 new += _deliveries(runtime, notification, envelope, person, judge.now)
-            except Undeliverable as why:
+            except Exception as why:
                 turn.stop(notification, why)
             else:
                 if notification.waited:
@@ -42,7 +41,7 @@ def _open_due(turn: Turn, notifications: list[Delivery]) -> list[tuple[Delivery,
     for notification in notifications:
         try:
             envelope = turn.runtime.payloads.open_envelope(notification.address, notification.row)
-        except (MissingKey, Corrupt) as why:
+        except Exception as why:
             turn.stop(notification, why)
             continue
         if envelope.scheduled_at and envelope.scheduled_at > now:

@@ -4,6 +4,7 @@ import logging
 import time
 
 from beacon.errors import trace
+from beacon.pipeline.host import time_limit
 from beacon.pipeline.runtime import Runtime
 from beacon.pipeline.turn import Turn
 from beacon.settlement import Settlement
@@ -31,7 +32,7 @@ def announce(runtime: Runtime, batch_id: str) -> None:
             turn.settlements.append(Settlement(letter.id, due_at=turn.now))
             continue
         try:
-            with runtime.host.context():
+            with runtime.host.context(), time_limit(runtime.settings.lease / 3):
                 hook(letter)
         except Exception as error:
             turn.report(f"the dead-letter hook raised {trace(error)}")

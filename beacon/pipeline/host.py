@@ -1,6 +1,8 @@
 """The host's own code, as a worker calls it."""
 
 import logging
+import signal
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -66,31 +68,33 @@ class Host:
     def dead_letter_hook(self) -> Callable[..., object] | None:
         return self.hook("dead-letter-hook")
 
-    def resolve(self, user_ids: Collection[str], deadline: float) -> dict[str, Resolved]:
-        """Users that weren't reached by `deadline`, a monotonic time, are left out."""
+    def resolve(self, user_ids: Collection[str]) -> dict[str, Resolved]:
+        """Takes at most half of a lease. Users that weren't reached in that time are left out."""
         if not user_ids:
             return {}
         if self.resolver is None:
             return dict.fromkeys(user_ids, "no resolver is set")
+        limit = self._settings.lease / 6
         if hasattr(self.resolver, "resolve_all"):
             try:
-                with self.context():
-                    found = {
-                        user.user_id: _checked(user) for user in self.resolver.resolve_all(list(user_ids))
-                    }
+                with self.context(), time_limit(limit):
+                    users = self.resolver.resolve_all(list(user_ids))
+                    found = {user.user_id: user for user in map(_checked, users)}
                 return {user_id: found.get(user_id) for user_id in user_ids}
             except Exception as error:
                 log.warning("resolve_all raised, so users are resolved one by one: %s", trace(error))
-        return self._resolve_each(user_ids, deadline)
+        return self._resolve_each(user_ids, limit)
 
-    def _resolve_each(self, user_ids: Collection[str], deadline: float) -> dict[str, Resolved]:
+    def _resolve_each(self, user_ids: Collection[str], limit: float) -> dict[str, Resolved]:
         users: dict[str, Resolved] = {}
         logged = False
+        deadline = time.monotonic() + limit
         for user_id in user_ids:
-            if users and time.monotonic() > deadline:
+            if time.monotonic() > deadline:
                 break
             try:
-                with self.context():  # one each, so that a failure leaves no broken session to the next
+                # A context each, so that a failure leaves no broken session to the next.
+                with self.context(), time_limit(limit):
                     user = self.resolver.resolve(user_id)
                 users[user_id] = None if user is None else _checked(user)
             except Exception as error:
@@ -99,6 +103,25 @@ class Host:
                     log.warning("the resolver raised for user %r: %s", user_id, trace(error))
                     logged = True
         return users
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Raise TimeoutError inside host code that overruns. Only a main thread can be interrupted."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        raise TimeoutError
+
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
 
 
 def _checked(user: object) -> NotificationPreference:

@@ -3,13 +3,13 @@
 import hmac
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 
 from beacon.client import Beacon
 from beacon.config_file import require_set
 from beacon.enums import Channel
-from beacon.errors import ConfigError
+from beacon.errors import ConfigError, MissingKey
 from beacon.message import Message, Outcome
 from beacon.pipeline.host import Host
 from beacon.pipeline.redis_marks import RedisMarks
@@ -75,6 +75,8 @@ class Runtime:
             with self.database.transaction() as transaction:
                 cluster.check_in(transaction, worker, slots)
             self._checked_in = time.monotonic()
+            with suppress(MissingKey):  # deliveries report that
+                _ = self.secret  # even an idle worker wraps it under a new first key
 
     def _open(self, channel: Channel, values: dict[str, object], at: str) -> Provider:
         require_set(values)

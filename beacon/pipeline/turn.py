@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from beacon.enums import Status
-from beacon.errors import Corrupt, DatabaseUnavailable, MissingKey
+from beacon.errors import Corrupt, DatabaseUnavailable, MissingKey, describe, trace
 from beacon.lanes import Batch
 from beacon.pipeline.runtime import Runtime
 from beacon.routing import Undeliverable
@@ -49,16 +49,20 @@ class Turn:
     def judge(self) -> Judge:
         return Judge(self.runtime.settings.retry, self.now)
 
-    def stop(self, delivery: Delivery, why: Undeliverable | MissingKey | Corrupt) -> None:
+    def stop(self, delivery: Delivery, why: Exception) -> None:
         """Settle a row that can go no further in this turn."""
         if isinstance(why, Undeliverable):
             self.settlements.append(Settlement(delivery.id, why.status, why.reason))
             return
-        self.report(str(why))
+        self.report(trace(why))
         if isinstance(why, MissingKey):
             self.settlements.append(self.judge().held(delivery, str(why)))
-        else:
+        elif isinstance(why, Corrupt):
             self.settlements.append(Settlement(delivery.id, Status.FAILED, str(why)))
+        else:
+            self.settlements.append(
+                self.judge().failed_for_now(delivery, f"can't prepare it: {describe(why)}")
+            )
 
     def report(self, problem: str) -> None:
         """Log a fault that needs a person, once a batch."""

@@ -21,6 +21,7 @@ SELECT nextval('beacon.relay_turn'), (SELECT sum(slots) FROM beacon.worker)
 
 _SECRET = "SELECT wrapped FROM beacon.secret"
 _ADD_SECRET_IF_NONE = "INSERT INTO beacon.secret (wrapped) VALUES (%(wrapped)s) ON CONFLICT DO NOTHING"
+_REWRAP_SECRET = "UPDATE beacon.secret SET wrapped = %(wrapped)s"
 
 
 def check_in(transaction: Transaction, name: str, slots: int) -> None:
@@ -34,6 +35,11 @@ def next_turn(transaction: Transaction) -> tuple[int, int]:
 
 
 def secret(transaction: Transaction, keyring: Keyring) -> bytes:
+    """Made on first use. It follows the first key, so that older keys can be retired."""
     if not transaction.row(_SECRET):
         transaction.run(_ADD_SECRET_IF_NONE, wrapped=keyring.seal(os.urandom(32), b"secret"))
-    return keyring.open(transaction.row(_SECRET)[0], b"secret")
+    (wrapped,) = transaction.row(_SECRET)
+    plain = keyring.open(wrapped, b"secret")
+    if not wrapped.startswith(keyring.key_id):
+        transaction.run(_REWRAP_SECRET, wrapped=keyring.seal(plain, b"secret"))
+    return plain
