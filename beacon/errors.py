@@ -35,6 +35,10 @@ class Corrupt(BeaconError):
     """A value doesn't decrypt: it was altered, or moved from another row."""
 
 
+class BadSignature(BeaconError):
+    """A webhook can't be shown to come from its provider."""
+
+
 def describe(error: BaseException) -> str:
     """An error as a reason. Other people's messages may quote an address, so only their class is kept."""
     return str(error) if isinstance(error, BeaconError) else type(error).__name__

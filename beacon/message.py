@@ -1,5 +1,6 @@
 """What a provider is given, and what it answers."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 
 from msgspec import Struct
@@ -22,6 +23,10 @@ class Message(Struct, gc=False):
     html: str = ""
     type: str = ""
     priority: Priority = Priority.MEDIUM
+    headers: Mapping[str, str] | None = None
+    """Further headers of an email."""
+    data: Mapping[str, str] | None = None
+    """The data of a push, for the app."""
 
     def __repr__(self) -> str:
         return f"Message(id={self.id!r}, channel={self.channel.value!r}, type={self.type!r})"

@@ -9,8 +9,10 @@ from msgspec import Struct
 from pydantic import AfterValidator, PositiveInt, SecretStr
 
 from beacon.enums import Channel
+from beacon.errors import BadSignature
 from beacon.message import Message, Outcome
 from beacon.options import Options, PerSecond, Seconds, Url
+from beacon.receipt import Receipt
 
 
 def _one_word(secret: SecretStr) -> SecretStr:
@@ -56,6 +58,16 @@ class HttpResponse(Struct, gc=False):
     body: bytes
 
 
+class Webhook(Struct):
+    """A provider's POST to us."""
+
+    url: str
+    """As the provider saw it: under `public-url`, with the query as it came."""
+    headers: Mapping[str, str]
+    """Looked up in any letter case."""
+    body: bytes
+
+
 class AccessToken(Struct):
     value: SecretStr
     lifetime: float
@@ -82,6 +94,10 @@ class HttpProvider(ABC):
     options_type: ClassVar[type[ProviderOptions]] = ProviderOptions
     token_exchange: TokenExchange | None = None
     """When set, the engine adds an `Authorization` header to each request."""
+    echoes_id: ClassVar[bool] = True
+    """Whether its receipts carry `Message.id`. If not, they are matched by the provider's own id."""
+    throttles_by_address: ClassVar[bool] = False
+    """Whether a 429 may be about one address, so that a few of them shouldn't hold back the others."""
 
     def __init__(self, options: ProviderOptions, webhook_url: str | None) -> None:
         self.options = options
@@ -92,6 +108,15 @@ class HttpProvider(ABC):
 
     @abstractmethod
     def classify(self, response: HttpResponse) -> Outcome: ...
+
+    @property
+    def expects_receipts(self) -> bool:
+        """Whether it is set up so that a receipt can settle a send that got no answer."""
+        return False
+
+    def read_receipts(self, webhook: Webhook) -> list[Receipt]:
+        """Verify and parse a webhook. Raises BadSignature unless it is surely from the provider."""
+        raise BadSignature(f"{self.name} sends no receipts")
 
 
 @runtime_checkable

@@ -1,0 +1,28 @@
+"""Why an address gets nothing more, and what each cause stops."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from beacon.enums import Channel
+
+
+class Cause(StrEnum):
+    BOUNCE = "bounce"
+    """A hard bounce, an invalid number or a dead push token."""
+    OPT_OUT = "opt-out"
+    """The person texted STOP. START lifts it."""
+    MANUAL = "manual"
+    COMPLAINT = "complaint"
+    UNSUBSCRIBE = "unsubscribe"
+    """Stops only the types that are not transactional."""
+
+    def stops(self, *, transactional: bool) -> bool:
+        return self is not Cause.UNSUBSCRIBE or not transactional
+
+
+@dataclass(frozen=True, slots=True)
+class Suppression:
+    channel: Channel
+    cause: Cause
+    created_at: datetime
