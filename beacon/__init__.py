@@ -16,11 +16,13 @@ from beacon.preference import NotificationPreference
 from beacon.providers import NotificationProvider
 from beacon.records import DeadLetter, DeliveryStatus, NotificationStatus
 from beacon.request import NotificationRequest, NotificationResponse, Recipient
+from beacon.suppression import Cause, Suppression
 from beacon.templates import Content, Template
 
 __all__ = [
     "Beacon",
     "BeaconError",
+    "Cause",
     "Channel",
     "ConfigError",
     "Content",
@@ -41,6 +43,7 @@ __all__ = [
     "QueueBackend",
     "Recipient",
     "Status",
+    "Suppression",
     "Template",
     "TemplateError",
     "TemplateResolver",

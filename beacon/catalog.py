@@ -16,12 +16,18 @@ if TYPE_CHECKING:
 class NotificationType(Options):
     priority: Priority = Priority.MEDIUM
     channels: tuple[Channel, ...] = (Channel.EMAIL, Channel.PUSH)
+    transactional: bool | None = None
+    """If not, its email carries an unsubscribe link, and respects it. By default, all but LOW are."""
+
+    @property
+    def is_transactional(self) -> bool:
+        return self.priority is not Priority.LOW if self.transactional is None else self.transactional
 
 
 _ALERT = {"priority": "high", "channels": ["push", "email", "sms"]}
 _RECORD = {"priority": "medium", "channels": ["email", "push"]}
-_MARKETING = {"priority": "low", "channels": ["push", "email"]}
-_BUILT_IN = {
+_MARKETING = {"priority": "low", "channels": ["push", "email"], "transactional": False}
+_BUILT_IN: dict[str, Mapping[str, object]] = {
     "OTP": {"priority": "high", "channels": ["sms", "push"]},
     "SECURITY_ALERT": _ALERT,
     "PAYMENT_FAILED": _ALERT,

@@ -11,12 +11,17 @@ from beacon.catalog import Catalog
 from beacon.encryption import Keyring
 from beacon.loading import load_port
 from beacon.payload import Payloads
+from beacon.providers import Provider
 from beacon.records import DeadLetter, NotificationStatus
 from beacon.request import NotificationRequest, NotificationResponse, identifier
 from beacon.settings import Settings
+from beacon.signing import Signer
 from beacon.store import dead_letters, statuses
+from beacon.suppression_list import SuppressionList
 
 if TYPE_CHECKING:
+    from flask import Blueprint, Flask
+
     from beacon.store.database import Database
 
 
@@ -28,6 +33,8 @@ class Beacon:
         self.folder = folder or Path.cwd()
         self.settings = Settings.read(settings, folder=self.folder)
         self.payloads = Payloads(Keyring([key.get_secret_value() for key in self.settings.encryption_keys]))
+        self.suppressions = SuppressionList(self)
+        self._providers: dict[str, Provider] = {}
 
     @classmethod
     def from_config(cls, path: str | os.PathLike[str] | None = None) -> Self:
@@ -51,6 +58,13 @@ class Beacon:
         from beacon.store.database import Database
 
         return Database(self.settings.database_url.get_secret_value())
+
+    @cached_property
+    def signer(self) -> Signer:
+        from beacon.store import cluster
+
+        with self.database.transaction() as transaction:
+            return Signer(cluster.secret(transaction, self.payloads.keyring))
 
     def send(self, transaction: object, request: NotificationRequest) -> NotificationResponse:
         """Send `request` if, and only if, `transaction` commits.
@@ -81,6 +95,27 @@ class Beacon:
     def replay(self, ids: Sequence[int] = (), *, key: str | None = None, all: bool = False) -> int:
         """Try dead letters again, chosen by id, by key or all of them. Returns how many were reopened."""
         return dead_letters.replay(self.database, ids, key, everything=all)
+
+    def webhooks_blueprint(self) -> "Blueprint":
+        """Receipts, unsubscribe links and push acknowledgements, all under /notifications."""
+        from beacon.webhooks import blueprint
+
+        return blueprint(self)
+
+    def exempt_public_paths(self, app: "Flask") -> None:
+        """Let the routes of `webhooks_blueprint`, and no others, past the app's login and CSRF checks."""
+        from beacon.webhooks import exempt
+
+        exempt(app)
+
+    def provider(self, name: str) -> Provider | None:
+        if name not in self._providers:
+            from beacon.provider_setup import open_named
+
+            if not (provider := open_named(self.settings, self.folder, name)):
+                return None
+            self._providers[name] = provider
+        return self._providers[name]
 
     def migrate(self) -> None:
         """Create or upgrade the schema `beacon`. Safe to run twice at once."""

@@ -1,29 +1,50 @@
 """Messages from templates, one batch at a time."""
 
-from collections.abc import Mapping
 from typing import Any
 
+from beacon.catalog import NotificationType
 from beacon.enums import Channel, Priority, Status
 from beacon.errors import describe
 from beacon.message import Message
 from beacon.payload import Destination
 from beacon.ports import TemplateResolver
 from beacon.routing import Undeliverable
+from beacon.signing import Signer
 from beacon.templates import Renderer
 
 
 class Composer:
     """Asks for each template once. A resolver's own errors pass through, to be retried."""
 
-    def __init__(self, templates: TemplateResolver, channel: Channel) -> None:
+    def __init__(
+        self, templates: TemplateResolver, channel: Channel, signer: Signer, public_url: str | None
+    ) -> None:
         self._templates = templates
         self._channel = channel
+        self._signer = signer
+        self._public_url = public_url
         self._found: dict[tuple[str, str | None], Renderer | Exception | None] = {}
 
     def compose(
-        self, id: str, type: str, priority: Priority, to: Destination, context: Mapping[str, Any]
+        self,
+        delivery_id: int,
+        type: str,
+        kind: NotificationType,
+        priority: Priority,
+        to: Destination,
+        context: dict[str, Any],
     ) -> Message:
         template = self._template(type, to.locale)
+        id = self._signer.message_id(delivery_id)
+        headers = data = None
+        if self._public_url and self._channel is Channel.PUSH:
+            data = {"beacon_ack": self._public_url + self._signer.acknowledge_path(id)}
+        elif self._public_url and self._channel is Channel.EMAIL and not kind.is_transactional:
+            url = self._public_url + self._signer.unsubscribe_path(
+                self._signer.address_hash(self._channel, to.address)
+            )
+            headers = {"List-Unsubscribe": f"<{url}>", "List-Unsubscribe-Post": "List-Unsubscribe=One-Click"}
+            context.setdefault("unsubscribe_url", url)
         try:
             content = template.render(context)
         except Exception as error:
@@ -31,7 +52,9 @@ class Composer:
         if not (content.text or content.html):
             raise Undeliverable(Status.FAILED, "the template rendered no text")
         subject = " ".join(content.subject.split())  # a line break in a value must not reach a header
-        return Message(id, self._channel, to.address, content.text, subject, content.html, type, priority)
+        return Message(
+            id, self._channel, to.address, content.text, subject, content.html, type, priority, headers, data
+        )
 
     def _template(self, type: str, locale: str | None) -> Renderer:
         if (type, locale) not in self._found:

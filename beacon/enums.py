@@ -6,28 +6,28 @@ from typing import Self
 from beacon.errors import InvalidRequest
 
 
-class _AnyCase(StrEnum):
+class AnyCase(StrEnum):
     @classmethod
     def _missing_(cls, value: object) -> Self:
         for member in cls:
-            if isinstance(value, str) and value.strip().upper() == member.name:
+            if isinstance(value, str) and value.strip().upper().replace("-", "_") == member.name:
                 return member
         raise InvalidRequest(f"{value!r} is not a {cls.__name__.lower()}: use one of {', '.join(cls)}")
 
 
-class Channel(_AnyCase):
+class Channel(AnyCase):
     SMS = "sms"
     EMAIL = "email"
     PUSH = "push"
 
 
-class Priority(_AnyCase):
+class Priority(AnyCase):
     HIGH = "HIGH"
     MEDIUM = "MEDIUM"
     LOW = "LOW"
 
 
-class Status(_AnyCase):
+class Status(AnyCase):
     CREATED = "CREATED"
     QUEUED = "QUEUED"
     SENT = "SENT"

@@ -53,6 +53,11 @@ class Retry(Options):
     give_up_after: Seconds = 86400.0
 
 
+class Breaker(Options):
+    failures: PositiveInt = 5
+    cool_down: Seconds = 5.0
+
+
 class SleepingHours(Options):
     start: ClockTime = time(23)
     end: ClockTime = time(7)
@@ -87,6 +92,8 @@ class Settings(Options):
 
     lease: Annotated[Seconds, Field(ge=1)] = 30.0
     retry: Retry = Field(default_factory=Retry)
+    breaker: Breaker = Field(default_factory=Breaker)
+    receipt_wait: Seconds = 60.0
     sleeping_hours: SleepingHours = Field(default_factory=SleepingHours)
     default_timezone: ZoneInfo = ZoneInfo("UTC")
 
@@ -95,4 +102,6 @@ class Settings(Options):
         for channel, providers in self.providers.items():
             for role, values in providers.by_role().items():
                 check_keys(values, channel, f"providers.{channel}.{role}")
+            if providers.fallback and providers.fallback["name"] == providers.primary["name"]:
+                raise ValueError(f"providers.{channel}.fallback: name a different provider from the primary")
         return self

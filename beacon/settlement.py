@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -14,6 +15,7 @@ MAX_DOUBTS = 3
 CRASHES_BEFORE_ALONE = 2
 MAX_CRASHES = 5
 HOLD_SECONDS = 10.0
+HIGH_RECEIPT_WAIT = 5.0
 
 Attempt = tuple[str | None, Outcome]
 """A provider's name, and its outcome."""
@@ -85,6 +87,17 @@ class Settlement(Struct, omit_defaults=True, gc=False):
     retry: bool = False
     """Whether the task that settles it will itself come back for it."""
     destination: bytes | None = None
+    matched_by_message_id: bool = False
+
+
+class Receipts(NamedTuple):
+    """What a channel's providers tell us afterwards."""
+
+    wait: float = 0
+    expected_from: frozenset[str] = frozenset()
+    """The providers whose receipt can settle a doubt."""
+    unechoed: frozenset[str] = frozenset()
+    """Those whose receipts name only their own id."""
 
 
 def decisive(attempts: Iterable[Attempt]) -> Attempt:
@@ -99,8 +112,9 @@ def backoff(attempt: int, retry: Retry, jitter: float) -> float:
 class Judge:
     """Settles the deliveries of one batch. They share a jitter, so those that fail together stay a batch."""
 
-    def __init__(self, retry: Retry, now: float) -> None:
+    def __init__(self, retry: Retry, now: float, receipts: Receipts) -> None:
         self.now = now
+        self._receipts = receipts
         self._retry = retry
         self._jitter = random.random()
 
@@ -115,6 +129,7 @@ class Judge:
             attempts=1,
         )
         if settlement.status:
+            settlement.matched_by_message_id = provider in self._receipts.unechoed
             return settlement
         settlement.reason = outcome.reason or verdict.value
         wait = backoff(delivery.attempts + 1, self._retry, self._jitter)
@@ -123,6 +138,7 @@ class Judge:
             wait = outcome.retry_after or self._retry.first_delay
         elif verdict is Verdict.UNKNOWN:
             settlement.doubts = 1
+            wait = max(wait, self._receipt_wait(delivery, provider))
             if delivery.doubts + 1 >= MAX_DOUBTS:
                 return _give_up(settlement, f"{MAX_DOUBTS} attempts that may have been sent")
         if delivery.attempts + settlement.attempts >= self._retry.attempts:
@@ -133,6 +149,13 @@ class Judge:
         settlement.due_at = min(self.now + wait, delivery.since + self._retry.give_up_after)
         return settlement
 
+    def _receipt_wait(self, delivery: Delivery, provider: str | None) -> float:
+        """`provider` is None where it isn't known which one was called."""
+        wait, expected_from, _ = self._receipts
+        if not (provider in expected_from if provider else expected_from):
+            return 0
+        return min(wait, HIGH_RECEIPT_WAIT) if delivery.priority is Priority.HIGH else wait
+
     def failed_for_now(self, delivery: Delivery, reason: str) -> Settlement:
         """The host's own code raised: retried like a provider's passing fault."""
         return self.attempted(delivery, None, Outcome(Verdict.TRANSIENT, reason))
@@ -142,8 +165,8 @@ class Judge:
         return Settlement(delivery.id, reason=reason, due_at=self.now + HOLD_SECONDS)
 
     def put_back(self, delivery: Delivery) -> Settlement:
-        """Its turn ended before it was tried."""
-        return Settlement(delivery.id, due_at=self.now)
+        """Its turn ended before it was tried, so it keeps its place in the queue."""
+        return Settlement(delivery.id, due_at=min(delivery.since, self.now))
 
     def crashed(self, delivery: Delivery, settlement: Settlement) -> Settlement:
         """Its worker died without an answer for it, and it may be the cause."""

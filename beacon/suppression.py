@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from enum import StrEnum
 
-from beacon.enums import Channel
+from beacon.enums import AnyCase, Channel
 
 
-class Cause(StrEnum):
+class Cause(AnyCase):
     BOUNCE = "bounce"
     """A hard bounce, an invalid number or a dead push token."""
     OPT_OUT = "opt-out"

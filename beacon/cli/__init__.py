@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from beacon.cli import notifications, setup
+from beacon.cli.suppressions import suppressions
 from beacon.demo.command import demo
 from beacon.errors import BeaconError
 from beacon.sandbox.command import sandbox
@@ -37,6 +38,7 @@ for command in (
     notifications.send,
     notifications.status,
     notifications.dlq,
+    suppressions,
     sandbox,
 ):
     main.add_command(command)

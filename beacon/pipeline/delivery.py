@@ -3,8 +3,10 @@
 from msgspec import Struct
 
 from beacon import routing
+from beacon.catalog import NotificationType
 from beacon.composing import Composer
 from beacon.enums import Channel, Status
+from beacon.errors import MissingKey
 from beacon.message import Message
 from beacon.payload import Destination
 from beacon.pipeline.runtime import Runtime
@@ -12,6 +14,7 @@ from beacon.pipeline.sending import send
 from beacon.pipeline.turn import Retry, Turn, begin
 from beacon.routing import Undeliverable
 from beacon.settlement import Delivery, postponed
+from beacon.store import suppressions
 
 RESOLVE_AGAIN_AFTER = 60.0
 
@@ -19,6 +22,7 @@ RESOLVE_AGAIN_AFTER = 60.0
 class _Addressed(Struct, gc=False):
     delivery: Delivery
     to: Destination
+    address_hash: bytes = b""
 
 
 def deliver(runtime: Runtime, batch_id: str) -> Retry | None:
@@ -29,6 +33,7 @@ def deliver(runtime: Runtime, batch_id: str) -> Retry | None:
     addressed = _decrypt(turn, deliveries)
     addressed, changed = _resolve_again(turn, channel, addressed)
     addressed = _outside_quiet_hours(turn, addressed)
+    addressed = _not_suppressed(turn, channel, addressed)
     send(turn, channel, _render(turn, channel, addressed))
     for settlement in turn.settlements if changed else ():
         settlement.destination = changed.get(settlement.id)
@@ -89,9 +94,42 @@ def _outside_quiet_hours(turn: Turn, addressed: list[_Addressed]) -> list[_Addre
     return awake
 
 
-def _render(turn: Turn, channel: Channel, addressed: list[_Addressed]) -> list[tuple[Delivery, Message]]:
+def _not_suppressed(turn: Turn, channel: Channel, addressed: list[_Addressed]) -> list[_Addressed]:
     runtime = turn.runtime
-    composer = Composer(runtime.host.templates, channel)
+    try:
+        address_hash = runtime.beacon.signer.address_hash
+    except MissingKey as why:
+        for each in addressed:
+            turn.stop(each.delivery, why)
+        return []
+    for each in addressed:
+        each.address_hash = address_hash(channel, each.to.address)
+    with runtime.database.transaction() as transaction:
+        causes = suppressions.causes(transaction, [each.address_hash for each in addressed])
+    allowed = []
+    for each in addressed if causes else ():
+        transactional = _kind(turn, each.delivery).is_transactional
+        if stops := [
+            cause for cause in causes.get(each.address_hash, ()) if cause.stops(transactional=transactional)
+        ]:
+            turn.stop(
+                each.delivery, Undeliverable(Status.SUPPRESSED, f"the address is suppressed: {stops[0]}")
+            )
+        else:
+            allowed.append(each)
+    return allowed if causes else addressed
+
+
+def _kind(turn: Turn, delivery: Delivery) -> NotificationType:
+    return turn.runtime.beacon.catalog.get(delivery.type) or NotificationType(priority=delivery.priority)
+
+
+def _render(turn: Turn, channel: Channel, addressed: list[_Addressed]) -> list[tuple[Delivery, Message]]:
+    if not addressed:
+        return []
+    runtime = turn.runtime
+    signer = runtime.beacon.signer
+    composer = Composer(runtime.host.templates, channel, signer, runtime.settings.public_url)
     messages = []
     with runtime.host.context():
         for each in addressed:
@@ -100,10 +138,10 @@ def _render(turn: Turn, channel: Channel, addressed: list[_Addressed]) -> list[t
                 if channel not in runtime.providers:
                     raise Undeliverable(Status.FAILED, f"no provider for {channel}")
                 context = runtime.payloads.open_context(delivery.context, delivery.row)
-                id = f"{runtime.installation}-{delivery.id}"
-                messages.append(
-                    (delivery, composer.compose(id, delivery.type, delivery.priority, each.to, context))
+                message = composer.compose(
+                    delivery.id, delivery.type, _kind(turn, delivery), delivery.priority, each.to, context
                 )
+                messages.append((delivery, message))
             except Exception as why:
                 turn.stop(delivery, why)
     return messages

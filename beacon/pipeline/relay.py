@@ -79,7 +79,7 @@ class Relay:
                 if batch:
                     slots.take(batch.lane)
                     self._backend.publish(batch)
-                if size < lane.batch_size:
+                if size < self._runtime.batch_size(lane):
                     small = True
                     break
                 if lane.stage == OUTBOX:  # admitting takes a while, and something urgent may have come
@@ -94,7 +94,7 @@ class Relay:
                 if twins:
                     keep_conflicts(transaction, self._runtime.payloads, twins)
             else:
-                ids, twins = queue.take_due(transaction, lane, head), []
+                ids, twins = queue.take_due(transaction, lane, head, self._runtime.batch_size(lane)), []
             batch = queue.add_batch(transaction, queue.worker_lane(lane), ids, head) if ids else None
         return batch, len(ids) + len(twins)
 

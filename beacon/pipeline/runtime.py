@@ -1,22 +1,24 @@
 """Everything that a worker process holds. Connections open on first use, after any fork."""
 
-import hmac
+import math
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 
 from beacon.client import Beacon
-from beacon.config_file import require_set
 from beacon.enums import Channel
 from beacon.errors import ConfigError, MissingKey
+from beacon.lanes import Lane
 from beacon.message import Message, Outcome
 from beacon.pipeline.host import Host
 from beacon.pipeline.redis_marks import RedisMarks
 from beacon.ports import DedupStore
-from beacon.providers import NotificationProvider, Provider, open_provider
+from beacon.provider_setup import open_configured
+from beacon.providers import NotificationProvider, Provider
 from beacon.providers.base import HttpProvider
 from beacon.quiet_hours import QuietHours
+from beacon.settlement import Receipts
 from beacon.store import cluster
 
 _CHECK_IN_EVERY = 2.0
@@ -43,10 +45,7 @@ class Runtime:
     def providers(self) -> dict[Channel, list[Provider]]:
         """Each channel's providers, the primary first."""
         return {
-            channel: [
-                self._open(channel, values, f"providers.{channel}.{role}")
-                for role, values in roles.by_role().items()
-            ]
+            channel: [self._open(channel, role) for role in roles.by_role()]
             for channel, roles in self.settings.providers.items()
         }
 
@@ -60,14 +59,23 @@ class Runtime:
         return RedisMarks(self.settings.broker_url.get_secret_value())
 
     @cached_property
-    def secret(self) -> bytes:
-        with self.database.transaction() as transaction:
-            return cluster.secret(transaction, self.payloads.keyring)
+    def receipts(self) -> dict[str, Receipts]:
+        """By channel."""
+        found = {}
+        for channel, providers in self.providers.items():
+            http = [each.protocol for each in providers if isinstance(each.protocol, HttpProvider)]
+            found[channel.value] = Receipts(
+                self.settings.receipt_wait,
+                frozenset(each.name for each in http if each.expects_receipts),
+                frozenset(each.name for each in http if not each.echoes_id),
+            )
+        return found
 
-    @cached_property
-    def installation(self) -> str:
-        """Begins each message id, to tell our receipts from others' on the same provider account."""
-        return hmac.digest(self.secret, b"installation", "sha256")[:6].hex()
+    def batch_size(self, lane: Lane) -> int:
+        """Under a rate limit a batch is a fraction of a second's calls, so none holds its slot for long."""
+        providers = next((found for channel, found in self.providers.items() if channel == lane.stage), None)
+        rate = providers[0].options.rate_limit if providers else None
+        return min(lane.batch_size, math.ceil(rate / 4)) if rate else lane.batch_size
 
     def check_in(self, worker: str, slots: int) -> None:
         """Tell the relay that this worker is alive, and how many batches it can run."""
@@ -76,21 +84,11 @@ class Runtime:
                 cluster.check_in(transaction, worker, slots)
             self._checked_in = time.monotonic()
             with suppress(MissingKey):  # deliveries report that
-                _ = self.secret  # even an idle worker wraps it under a new first key
+                _ = self.beacon.signer  # even an idle worker wraps it under a new first key
 
-    def _open(self, channel: Channel, values: dict[str, object], at: str) -> Provider:
-        require_set(values)
-        lease = self.settings.lease
+    def _open(self, channel: Channel, role: str) -> Provider:
         with self.host.context():
-            provider = open_provider(
-                {"timeout": f"{min(10, lease / 3):.3f}s", **values},
-                channel,
-                at=at,
-                folder=self.beacon.folder,
-                webhook_url=lambda name: None,
-            )
-        if provider.options.timeout >= lease / 2:
-            raise ConfigError(f"{at}.timeout: keep it under half of the lease, which is {lease:g}s")
+            provider = open_configured(self.settings, self.beacon.folder, channel, role)
         if not isinstance(provider.protocol, HttpProvider):
             provider.protocol = _InContext(provider.protocol, self.host.context)
         return provider

@@ -1,47 +1,67 @@
-"""Provider calls, each guarded by a mark that outlives the worker."""
+"""Provider calls: each passes its provider's gate, and is guarded by a mark that outlives the worker."""
 
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from msgspec import json
+from msgspec import Struct, json
 
-from beacon.enums import Channel
+from beacon.enums import Channel, Priority
+from beacon.errors import DatabaseUnavailable
+from beacon.gate import BREAKER_OPEN, Gate, Grant, State
 from beacon.message import Message, Outcome, Verdict
 from beacon.pipeline.turn import Turn
 from beacon.providers import Provider
 from beacon.settlement import Attempt, Delivery, decisive
+from beacon.store import gates, suppressions
+from beacon.suppression import Cause
+
+log = logging.getLogger("beacon")
 
 _RECORD_EVERY = 0.01
+_TRUST_OPEN_GATE = 0.25
+"""How long a healthy provider without a rate limit is used before its shared state is read again."""
+_PATIENCE = 3.0
+"""How long a turn waits for a rate limit. What is left then goes back to the queue."""
 _TRY_NEXT_PROVIDER = frozenset({Verdict.TRANSIENT, Verdict.ACCOUNT, Verdict.NO_ROUTE})
+_SUPPRESSING = {Verdict.BAD_ADDRESS: Cause.BOUNCE, Verdict.OPTED_OUT: Cause.OPT_OUT}
 _NO_ANSWER = Outcome(Verdict.UNKNOWN, "its worker stopped before the provider answered")
 _encode = json.Encoder().encode
 
 
+class _Job(Struct):
+    delivery: Delivery
+    message: Message
+    rest: "tuple[_Line, ...]"
+    """The providers that it has yet to be offered to."""
+    attempts: list[Attempt] = []
+    called: bool = False
+
+    def offer_to_next(self) -> None:
+        if self.rest:
+            self.rest[0].waiting.append(self)
+            self.rest = self.rest[1:]
+
+
 def send(turn: Turn, channel: Channel, messages: list[tuple[Delivery, Message]]) -> None:
     """Offer each message to the channel's providers in order, and settle it by their outcomes."""
-    attempts: dict[int, list[Attempt]] = defaultdict(list)
-    waiting = messages
-    if waiting and _open_marks(turn):
-        for provider in turn.runtime.providers[channel]:
-            outcomes = _Calls(turn, provider).make(waiting)
-            for id, outcome in outcomes.items():
-                attempts[id].append((provider.name, outcome))
-                if outcome.verdict is Verdict.ACCOUNT:
-                    turn.report(f"{provider.name} refuses our account: {outcome.reason}")
-            waiting = [
-                each
-                for each in waiting
-                if each[0].id in outcomes and outcomes[each[0].id].verdict in _TRY_NEXT_PROVIDER
-            ]
-    judge = turn.judge()
-    for delivery, _ in messages:
-        tried = attempts.get(delivery.id)
-        turn.settlements.append(
-            judge.attempted(delivery, *decisive(tried)) if tried else judge.put_back(delivery)
-        )
+    if not messages:
+        return
+    answered: SimpleQueue[tuple[_Line, Message, Outcome]] = SimpleQueue()
+    lines = tuple(_Line(turn, provider, answered) for provider in turn.runtime.providers[channel])
+    # After a send that ended in doubt, the other provider goes first.
+    jobs = [_Job(each, message, lines[::-1] if each.doubts % 2 else lines) for each, message in messages]
+    for job in jobs if _open_marks(turn) else ():
+        job.offer_to_next()
+    while any(line.waiting or line.in_flight for line in lines):
+        for line in lines:
+            line.start_calls()
+        for line, answers in _collect(answered, lines).items():
+            line.finish_calls(answers)
+    _settle(turn, jobs)
 
 
 def attempts_from_marks(marks: Mapping[str, str]) -> dict[int, list[Attempt]]:
@@ -62,58 +82,169 @@ def _open_marks(turn: Turn) -> bool:
     return True
 
 
-class _Calls:
-    """One batch's calls to one provider, at most `max-in-flight` at a time."""
+def _collect(
+    answered: "SimpleQueue[tuple[_Line, Message, Outcome]]", lines: "tuple[_Line, ...]"
+) -> "dict[_Line, list[tuple[Message, Outcome]]]":
+    """Wait for an answer or for a rate limit's next calls, and let more answers gather for a moment."""
+    ready = [line.not_before for line in lines if line.waiting and line.room]
+    in_flight = sum(len(line.in_flight) for line in lines)
+    answers = defaultdict(list)
+    with suppress(Empty):
+        timeout = max(min(ready) - time.monotonic(), 0) if ready else None if in_flight else 0
+        line, message, outcome = answered.get(timeout=timeout)
+        if in_flight > 1 + answered.qsize():
+            time.sleep(_RECORD_EVERY if in_flight > 20 else 0.001)
+        while True:
+            answers[line].append((message, outcome))
+            line, message, outcome = answered.get_nowait()
+    return answers
 
-    def __init__(self, turn: Turn, provider: Provider) -> None:
-        self._marks = turn.runtime.marks
-        self._lease = turn.batch.id
+
+def _settle(turn: Turn, jobs: list[_Job]) -> None:
+    judge = turn.judge()
+    for job in jobs:
+        if job.attempts:
+            turn.settlements.append(judge.attempted(job.delivery, *decisive(job.attempts)))
+        else:
+            turn.settlements.append(judge.put_back(job.delivery))
+    waits = [outcome.retry_after or 0 for job in jobs if not job.called for _, outcome in job.attempts]
+    if waits and turn.batch.lane.rank:
+        with suppress(DatabaseUnavailable):
+            gates.pause_bulk(turn.runtime.database, turn.batch.lane.stage, judge.now + min(waits))
+
+
+class _Line:
+    """One batch's calls to one provider."""
+
+    def __init__(
+        self, turn: Turn, provider: Provider, answered: "SimpleQueue[tuple[_Line, Message, Outcome]]"
+    ) -> None:
+        self.waiting: list[_Job] = []
+        self.in_flight: dict[str, _Job] = {}
+        self.not_before = 0.0
+        self._turn = turn
         self._provider = provider
+        self._answered = answered
+        self._name = f"{provider.channel}:{provider.name}"
+        self._gate = Gate(
+            turn.runtime.settings.breaker,
+            provider.options.rate_limit,
+            throttles_by_address=getattr(provider.protocol, "throttles_by_address", False),
+        )
         self._last_start = turn.deadline(0.9) - provider.options.timeout
-        self._answers: SimpleQueue[tuple[Message, Outcome]] = SimpleQueue()
-        self._in_flight: dict[str, int] = {}
+        self._patience_ends = min(time.monotonic() + _PATIENCE, self._last_start)
+        self._healthy = False
+        self._trusted_until = 0.0
 
-    def make(self, messages: list[tuple[Delivery, Message]]) -> dict[int, Outcome]:
-        """The outcomes by delivery id. A message whose call could not begin has none."""
-        outcomes: dict[int, Outcome] = {}
-        while messages or self._in_flight:
-            room = self._provider.options.max_in_flight - len(self._in_flight)
-            if messages and room:
-                messages = messages[room:] if self._start(messages[:room]) else []
-            if self._in_flight:
-                outcomes |= self._collect()
-        return outcomes
+    @property
+    def room(self) -> int:
+        return self._provider.options.max_in_flight - len(self.in_flight)
 
-    def _start(self, messages: list[tuple[Delivery, Message]]) -> bool:
+    def start_calls(self) -> None:
+        """Jobs that are dropped here, for want of time or of a mark, go back to the queue untried."""
+        if not (self.waiting and self.room) or time.monotonic() < self.not_before:
+            return
         try:
-            claimed = time.monotonic() < self._last_start and self._marks.claim(
-                self._lease, [self._key(delivery.id) for delivery, _ in messages]
-            )
-        except ConnectionError:
-            return False
-        if claimed:
-            self._in_flight |= {message.id: delivery.id for delivery, message in messages}
+            grant = self._ask_gate(min(self.room, len(self.waiting)))
+            jobs, self.waiting = self.waiting[: grant.calls], self.waiting[grant.calls :]
+            if jobs and not self._claim(jobs):
+                self.waiting = []
+                return
+        except (ConnectionError, DatabaseUnavailable):
+            self.waiting = []
+            return
+        for job in jobs:
+            job.called = True
+            self.in_flight[job.message.id] = job
+        if jobs:
+            report = self._answered.put
             self._provider.transport.start(
-                [message for _, message in messages],
+                [job.message for job in jobs],
                 self._last_start,
-                lambda *answer: self._answers.put(answer),
+                lambda sent, outcome: report((self, sent, outcome)),
             )
-        return claimed
+        self.not_before = time.monotonic() + grant.wait
+        if grant.refusal or (grant.wait and self.not_before > self._patience_ends):
+            self._turn_away(grant)
 
-    def _collect(self) -> dict[int, Outcome]:
-        """Wait for an answer, let others gather for a moment, and write them all to their marks."""
-        answers = [self._answers.get()]
-        if len(self._in_flight) > 1 + self._answers.qsize():
-            time.sleep(_RECORD_EVERY if len(self._in_flight) > 20 else 0.001)
-        with suppress(Empty):
-            while True:
-                answers.append(self._answers.get_nowait())
-        outcomes = {self._in_flight.pop(message.id): outcome for message, outcome in answers}
+    def finish_calls(self, answers: list[tuple[Message, Outcome]]) -> None:
+        done = [(self.in_flight.pop(message.id), outcome) for message, outcome in answers]
         with suppress(ConnectionError):  # the settlement records them anyway
-            self._marks.record(
-                self._lease, {self._key(id): _encode(outcome).decode() for id, outcome in outcomes.items()}
-            )
-        return outcomes
+            marks = {self._key(job): _encode(outcome).decode() for job, outcome in done}
+            self._turn.runtime.marks.record(self._turn.batch.id, marks)
+        refused = []
+        for job, outcome in done:
+            job.attempts.append((self._provider.name, outcome))
+            if outcome.verdict is not Verdict.SENT:
+                refused.append((job, outcome))
+                if outcome.verdict is Verdict.ACCOUNT:
+                    self._turn.report(f"{self._provider.name} refuses our account: {outcome.reason}")
+                if outcome.verdict in _TRY_NEXT_PROVIDER or (
+                    outcome.verdict is Verdict.THROTTLED and _high(job)
+                ):
+                    job.offer_to_next()
+        if refused or not self._healthy:
+            with suppress(DatabaseUnavailable):
+                self._suppress(refused)
+                self._tell_gate(done)
 
-    def _key(self, delivery_id: int) -> str:
-        return f"{delivery_id}:{self._provider.name}"
+    def _ask_gate(self, wanted: int) -> Grant:
+        if time.monotonic() < self._trusted_until:
+            return Grant(wanted)
+        high = _high(self.waiting[0])
+        grant, state = gates.change(
+            self._turn.runtime.database,
+            self._name,
+            lambda state, now: self._gate.admit(state, wanted, now, high=high),
+        )
+        self._healthy = not state.failures
+        if self._healthy and not grant.refusal and self._provider.options.rate_limit is None:
+            self._trusted_until = time.monotonic() + _TRUST_OPEN_GATE
+        return grant
+
+    def _tell_gate(self, done: list[tuple[_Job, Outcome]]) -> None:
+        def learn(state: State, now: float) -> bool:
+            was_open = bool(state.open_until)
+            self._gate.learn(state, [(outcome, not job.delivery.attempts) for job, outcome in done], now)
+            return was_open
+
+        was_open, state = gates.change(self._turn.runtime.database, self._name, learn)
+        self._healthy, self._trusted_until = not state.failures, 0.0
+        if state.open_until and not was_open:
+            log.error("%s keeps failing, so its breaker is open: %s", self._provider.name, state.reason)
+        elif was_open and not state.open_until:
+            log.warning("%s works again, so its breaker is closed", self._provider.name)
+
+    def _claim(self, jobs: list[_Job]) -> bool:
+        in_time = time.monotonic() < self._last_start
+        return in_time and self._turn.runtime.marks.claim(
+            self._turn.batch.id, [self._key(job) for job in jobs]
+        )
+
+    def _turn_away(self, grant: Grant) -> None:
+        """No attempt is used up. Only a provider that is down is passed over, unless the job is HIGH."""
+        reason = f"{self._provider.name}: {grant.refusal or 'over its rate-limit'}"
+        refusal = (self._provider.name, Outcome(Verdict.THROTTLED, reason, retry_after=grant.wait))
+        jobs, self.waiting = self.waiting, []
+        for job in jobs:
+            job.attempts.append(refusal)
+            if grant.refusal == BREAKER_OPEN or _high(job):
+                job.offer_to_next()
+
+    def _suppress(self, refused: list[tuple[_Job, Outcome]]) -> None:
+        runtime, channel = self._turn.runtime, self._provider.channel
+        entries = [
+            (runtime.beacon.signer.address_hash(channel, job.message.to), _SUPPRESSING[outcome.verdict])
+            for job, outcome in refused
+            if outcome.verdict in _SUPPRESSING
+        ]
+        if entries:
+            with runtime.database.transaction() as transaction:
+                suppressions.add(transaction, channel, entries)
+
+    def _key(self, job: _Job) -> str:
+        return f"{job.delivery.id}:{self._provider.name}"
+
+
+def _high(job: _Job) -> bool:
+    return job.message.priority is Priority.HIGH

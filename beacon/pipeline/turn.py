@@ -11,7 +11,7 @@ from beacon.errors import Corrupt, DatabaseUnavailable, MissingKey, describe, tr
 from beacon.lanes import Batch
 from beacon.pipeline.runtime import Runtime
 from beacon.routing import Undeliverable
-from beacon.settlement import Delivery, Judge, Settlement
+from beacon.settlement import Delivery, Judge, Receipts, Settlement
 from beacon.store import leases, queue
 from beacon.store.leases import Lease, NewDelivery
 
@@ -47,7 +47,11 @@ class Turn:
         return self._started + self.runtime.settings.lease * share
 
     def judge(self) -> Judge:
-        return Judge(self.runtime.settings.retry, self.now)
+        return Judge(
+            self.runtime.settings.retry,
+            self.now,
+            self.runtime.receipts.get(self.batch.lane.stage, Receipts()),
+        )
 
     def stop(self, delivery: Delivery, why: Exception) -> None:
         """Settle a row that can go no further in this turn."""

@@ -26,6 +26,7 @@ _REOPEN_IF_DEAD = f"""
 WITH reopened AS (
     UPDATE beacon.notification_status AS s
     SET status = CASE WHEN s.channel IS NULL THEN 'CREATED' ELSE 'QUEUED' END, reason = 'replayed',
+        replayed_message_id = s.message_id,
         attempts = 0, doubts = 0, crashes = 0, failed_at = NULL, since = now(), due_at = now(), updated_at = now()
     FROM beacon.notification AS n
     WHERE s.id = ANY(%(ids)s::bigint[]) AND s.failed_at IS NOT NULL AND n.seq = s.id / 1000

@@ -77,6 +77,7 @@ WITH settled AS (
         failed_at = CASE WHEN {_OPEN} AND r.status = 'FAILED' THEN now() ELSE s.failed_at END,
         provider = coalesce(r.provider, s.provider),
         message_id = coalesce(r.message_id, s.message_id),
+        matched_by_message_id = s.matched_by_message_id OR r.matched_by_message_id IS TRUE,
         attempts = s.attempts + coalesce(r.attempts, 0),
         doubts = s.doubts + coalesce(r.doubts, 0),
         crashes = s.crashes + coalesce(r.crashes, 0),
@@ -85,7 +86,8 @@ WITH settled AS (
         updated_at = now()
     FROM json_to_recordset(%(rows)s::json) AS r(
         id bigint, status text, reason text, provider text, message_id text, due_at float8, attempts integer,
-        doubts smallint, crashes smallint, since float8, alone boolean, retry boolean, destination text)
+        doubts smallint, crashes smallint, since float8, alone boolean, retry boolean, destination text,
+        matched_by_message_id boolean)
     WHERE s.id = r.id
     RETURNING s.id, s.due_at, s.failed_at = now() AS died, r.alone, r.retry
 )

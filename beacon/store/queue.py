@@ -81,9 +81,9 @@ def in_flight(transaction: Transaction) -> list[InFlight]:
     ]
 
 
-def take_due(transaction: Transaction, lane: Lane, head: float) -> list[int]:
+def take_due(transaction: Transaction, lane: Lane, head: float, limit: int) -> list[int]:
     row: tuple[list[int]] = transaction.row(
-        _TAKE_DUE, stage=lane.stage, rank=lane.rank, head=head, limit=lane.batch_size
+        _TAKE_DUE, stage=lane.stage, rank=lane.rank, head=head, limit=limit
     )
     return row[0]
 

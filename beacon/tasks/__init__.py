@@ -20,7 +20,8 @@ from beacon.pipeline.hooks import announce
 from beacon.pipeline.relay import Relay
 from beacon.pipeline.runtime import Runtime
 from beacon.pipeline.turn import Retry
-from beacon.tasks.config import TICK, OwnSettingsOnly, broker_priority, configure, queue_name
+from beacon.pipeline.upkeep import keep_up
+from beacon.tasks.config import TICK, UPKEEP, OwnSettingsOnly, broker_priority, configure, queue_name
 
 log = logging.getLogger("beacon")
 
@@ -40,7 +41,8 @@ class Tasks:
         self._beacon = beacon
         self._slots = 1
         configure(self.app, beacon)
-        self._register_tick()
+        self._register_tick(TICK, lambda: Relay(self.runtime, self).run())
+        self._register_tick(UPKEEP, lambda: keep_up(self.runtime))
         for name, step in _TASKS.values():
             self._register(name, step)
         signals.celeryd_after_setup.connect(self._start, weak=False)
@@ -73,17 +75,17 @@ class Tasks:
 
         gc.freeze()
 
-    def _register_tick(self) -> None:
+    def _register_tick(self, name: str, duty: Callable[[], None]) -> None:
         def tick(task: Any) -> None:
             try:
                 self.runtime.check_in(task.request.hostname, self._slots)
-                Relay(self.runtime, self).run()
+                duty()
             except DatabaseError as error:
-                log.error("the relay is waiting: %s", error)
+                log.error("%s is waiting: %s", name, error)
             except (ConnectionError, OperationalError):
-                log.error("the relay is waiting: the broker can't be reached")
+                log.error("%s is waiting: the broker can't be reached", name)
 
-        self.app.task(name=TICK, bind=True, shared=False, send_events=False)(tick)
+        self.app.task(name=name, bind=True, shared=False, send_events=False)(tick)
 
     def _register(self, name: str, step: Step) -> None:
         def run(task: Any, batch_id: str) -> None:

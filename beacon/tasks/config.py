@@ -12,8 +12,10 @@ from kombu import Queue
 from beacon.client import Beacon
 from beacon.errors import ConfigError
 from beacon.lanes import ROUTING, STAGES
+from beacon.pipeline import upkeep
 
 TICK = "beacon.relay"
+UPKEEP = "beacon.upkeep"
 
 # The celeryconfig.py may be that of the host's own Celery, whose broker, schedule and tasks aren't ours.
 _TUNABLE = ("worker_", "event_", "broker_transport_options", "broker_use_ssl", "task_send_sent_event")
@@ -73,7 +75,8 @@ def _defaults(broker_url: str, lease: float) -> dict[str, Any]:
         "task_default_queue": queue_name(ROUTING),
         "beat_scheduler": "celery.beat:Scheduler",
         "beat_schedule": {
-            TICK: {"task": TICK, "schedule": 1.0, "options": {"queue": queue_name(ROUTING), "expires": 3}}
+            name: {"task": name, "schedule": every, "options": {"queue": queue_name(ROUTING), "expires": 3}}
+            for name, every in ((TICK, 1.0), (UPKEEP, upkeep.EVERY))
         },
         # Most slots wait on the network, and some must stay free for HIGH; see beacon.lanes.Slots.
         "worker_pool": "prefork",
@@ -89,4 +92,4 @@ def _defaults(broker_url: str, lease: float) -> dict[str, Any]:
 
 
 def _not_a_routine_tick(record: logging.LogRecord) -> bool:
-    return record.levelno > logging.INFO or TICK not in record.getMessage()
+    return record.levelno > logging.INFO or not any(name in record.getMessage() for name in (TICK, UPKEEP))

@@ -9,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beacon import Channel, InvalidRequest, Priority, Template, TemplateError, context
+from beacon.catalog import NotificationType
 from beacon.composing import Composer
 from beacon.payload import Destination
+from beacon.signing import Signer
 from beacon.templates import FolderTemplates
 from tests.rules import seeded
 
@@ -101,8 +103,8 @@ def test_a_placeholder_with_no_value_stays_and_is_logged(caplog, monkeypatch):
 def test_a_value_cannot_break_the_subject_header(tmp_path):
     (tmp_path / "otp.yaml").write_text("email: {subject: 'Hi ${name}', text: '${name}'}")
     name = "Ada\r\nBcc: eve@example.com\u2028x"
-    message = Composer(FolderTemplates(tmp_path), Channel.EMAIL).compose(
-        "1", "OTP", Priority.HIGH, Destination("ada@example.com", 0), {"name": name}
+    message = Composer(FolderTemplates(tmp_path), Channel.EMAIL, Signer(b"secret"), None).compose(
+        1, "OTP", NotificationType(), Priority.HIGH, Destination("ada@example.com", 0), {"name": name}
     )
     assert (message.subject, message.text) == ("Hi Ada Bcc: eve@example.com x", name)
 

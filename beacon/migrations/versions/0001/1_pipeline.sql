@@ -42,15 +42,19 @@ CREATE TABLE beacon.notification_status (
     attempts integer NOT NULL DEFAULT 0,
     doubts smallint NOT NULL DEFAULT 0,
     crashes smallint NOT NULL DEFAULT 0,
+    matched_by_message_id boolean NOT NULL DEFAULT false,
     channel text,
     status text NOT NULL,
     provider text,
     message_id text,
+    replayed_message_id text,
     reason text,
     destination bytea
 );
 -- Dead letters. It is not on `status`, so that other status changes need touch no index.
 CREATE INDEX notification_status_dead ON beacon.notification_status (failed_at) WHERE failed_at IS NOT NULL;
+-- Receipts from the providers that can't echo our id.
+CREATE INDEX notification_status_message ON beacon.notification_status (message_id) WHERE matched_by_message_id;
 
 -- An open delivery is either here or in one batch. Rows are inserted and deleted, never updated.
 CREATE TABLE beacon.notification_queue (
@@ -78,6 +82,14 @@ CREATE TABLE beacon.batch (
 ALTER TABLE beacon.outbox ALTER context SET STORAGE EXTERNAL;
 ALTER TABLE beacon.notification ALTER context SET STORAGE EXTERNAL;
 ALTER TABLE beacon.batch ALTER ids SET STORAGE EXTERNAL;
+
+-- The relay publishes nothing of this stage, from this rank down, until then.
+CREATE TABLE beacon.pause (
+    stage text NOT NULL,
+    from_rank smallint NOT NULL,
+    until timestamptz NOT NULL,
+    PRIMARY KEY (stage, from_rank)
+);
 
 -- Each tick takes the next turn, and the relay of the turn before steps down.
 CREATE SEQUENCE beacon.relay_turn;
@@ -125,6 +137,7 @@ BEGIN
             ORDER BY due_at LIMIT 1
         ) END AS head OFFSET 0
     ) AS found
-    WHERE head IS NOT NULL;
+    WHERE head IS NOT NULL AND NOT EXISTS (
+        SELECT FROM beacon.pause AS p WHERE p.stage = lane.stage AND p.from_rank <= lane.rank AND p.until > now());
 END
 $$;

@@ -1,0 +1,11 @@
+"""Small duties that come round every few seconds. Each does a bounded amount of work."""
+
+from beacon.pipeline.runtime import Runtime
+from beacon.store import receipts
+
+EVERY = 2.0
+
+
+def keep_up(runtime: Runtime) -> None:
+    receipts.match_early(runtime.database)
+    receipts.prune_tokens(runtime.database)
