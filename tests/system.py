@@ -16,7 +16,8 @@ import yaml
 from sqlalchemy import create_engine
 
 from beacon import Beacon, NotificationRequest, Status
-from beacon.embedded import celery_process, wait_until
+from beacon.demo.web import serve_process, wait_for_port
+from beacon.embedded import celery_process, free_port, wait_until
 from beacon.encryption import generate_key
 from beacon.sandbox import Sandbox
 
@@ -44,13 +45,15 @@ def new_email():
 class System:
     """Every built-in type's template renders `${text}`. Keyword arguments replace top-level settings.
 
-    A setting may be a function of the system, and None removes it.
+    A setting may be a function of the system, and None removes it. With `receipts`, `web` runs
+    `beacon serve` at `public_url` and the sandbox posts to it. `fallbacks` adds Termii and Mailgun.
     """
 
-    def __init__(self, folder, postgres, redis, **settings):
+    def __init__(self, folder, postgres, redis, receipts=False, fallbacks=False, **settings):
         self.folder, self.postgres, self.redis = folder, postgres, redis
         self.config = folder / "beacon.yaml"
         self.workers = []
+        self._receipts, self._fallbacks = receipts, fallbacks
         self._changes = settings
         self._stack = ExitStack()
 
@@ -71,14 +74,23 @@ class System:
                 "dead-letter-hook": "host_app:on_dead_letter",
                 "lease": "6s",
                 "retry": {"attempts": 5, "first-delay": "100ms", "max-delay": "1s"},
-                "providers": self.sandbox.providers(self.folder),
+                "providers": self.sandbox.providers(self.folder, self._fallbacks),
             }
+            if self._receipts:
+                port = free_port()
+                self.public_url = self.settings["public-url"] = f"http://127.0.0.1:{port}"
             self.configure(**self._changes)
             stack.callback(lambda: self.beacon.close())
             self.beacon.migrate()
             self.sql("CREATE TABLE users (id text PRIMARY KEY, fields jsonb NOT NULL)")
             self.engine = create_engine(self.database_url.replace("postgresql:", "postgresql+psycopg:"))
             stack.callback(self.engine.dispose)
+            if self._receipts:
+                self.web = serve_process(self.config, port, env=self.env)
+                stack.callback(self.web.kill)
+                self.web.start()
+                wait_for_port(self.web, port)
+                self.sandbox.post_receipts_to(self.public_url)
             self._stack = stack.pop_all()
         return self
 

@@ -1,4 +1,7 @@
-"""The endpoints for people and for other processes: the page, the records and the faults."""
+"""The endpoints for people and for other processes: the page, the records, the faults and the receipts."""
+
+from collections.abc import Callable
+from functools import partial
 
 import msgspec
 from aiohttp import web
@@ -17,12 +20,16 @@ class Control:
         self._inbox = server.inbox
 
     def routes(self) -> list[web.RouteDef]:
-        endpoints = [
+        endpoints: list[tuple[str, str, Handler]] = [
             ("GET", "/", self._page),
             ("GET", "/messages", self._messages),
             ("GET", "/refusals", self._refusals),
             ("GET", "/requests", self._requests),
-            ("POST", "/faults", self._add_fault),
+            ("GET", "/pending", self._pending),
+            ("POST", "/faults", partial(self._command, self._server.add_fault)),
+            ("POST", "/receipts", partial(self._command, self._server.post_receipts_to)),
+            ("POST", "/reports", partial(self._command, self._server.report)),
+            ("POST", "/texts", partial(self._command, self._server.text_back)),
             ("DELETE", "/faults", self._recover),
             ("DELETE", "/messages", self._clear),
         ]
@@ -40,15 +47,19 @@ class Control:
     async def _requests(self, request: web.Request) -> web.Response:
         return json_response({"requests": self._inbox.requests(**_query(request, "provider", "to"))})
 
-    async def _add_fault(self, request: web.Request) -> web.Response:
+    async def _pending(self, request: web.Request) -> web.Response:
+        _query(request)
+        return json_response({"receipts": self._server.courier.pending, "in_flight": self._server.in_flight})
+
+    async def _command(self, obey: Callable[[object], None], request: web.Request) -> web.Response:
         # A page from another site can post a form here, but not JSON.
         if request.content_type != "application/json":
-            return json_response({"error": "Send the fault as application/json."}, 415)
+            return json_response({"error": "Send the body as application/json."}, 415)
         try:
             fields = msgspec.json.decode(await request.read())
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise InvalidRequest(f"The body is not JSON: {error}") from None
-        self._server.add_fault(fields)
+        obey(fields)
         return web.Response(status=204)
 
     async def _recover(self, request: web.Request) -> web.Response:

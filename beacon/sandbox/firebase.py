@@ -10,7 +10,16 @@ from aiohttp import web
 
 from beacon.sandbox.google_oauth import PROJECT, TOKEN_PATH, Tokens, write_service_account
 from beacon.sandbox.inbox import Received
-from beacon.sandbox.provider import Accepted, Provider, Refusal, bearer_token, byte_size, json_response
+from beacon.sandbox.provider import (
+    Accepted,
+    Fate,
+    Post,
+    Provider,
+    Refusal,
+    bearer_token,
+    byte_size,
+    json_response,
+)
 
 MAX_DEVICE_BYTES = 4096
 MAX_TOPIC_BYTES = 2048
@@ -146,6 +155,11 @@ class Firebase(Provider):
             "status": STATUS_NAMES.get(refusal.status, "UNKNOWN"),
         }
         return {"error": {**error, "details": details} if details else error}
+
+    def receipts(self, fates: list[Fate], webhook: str) -> list[Post]:
+        """Firebase sends none. These are the acknowledgements that an app would post."""
+        urls = (fate.message.data.get("beacon_ack") for fate in fates if fate.arrives)
+        return [Post(url, b"", {}) for url in urls if url]
 
 
 def _read(fields: dict[str, Any]) -> Send:

@@ -1,15 +1,24 @@
 """What the server needs from each provider's stand-in."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 from aiohttp import web
 
 from beacon.sandbox.inbox import Received
+
+_ATOM = r"[\w!#$%&'*+/=?^`{|}~-]+"
+_LABEL = r"[^\W_]+(?:-+[^\W_]+)*"
+EMAIL = re.compile(rf"{_ATOM}(?:\.{_ATOM})*@{_LABEL}(?:\.{_LABEL})+")
+HEADER_NAME = re.compile(r"[!-9;-~]+")
+JSON = {"Content-Type": "application/json"}
+
+Event = Literal["delivered", "bounced", "failed", "complained", "none"]
 
 
 class Refusal(Exception):
@@ -30,6 +39,27 @@ class Accepted(NamedTuple):
     response: web.Response
 
 
+class Fate(NamedTuple):
+    """What becomes of an accepted message."""
+
+    message: Received
+    event: Event
+    code: int | None
+
+    @property
+    def arrives(self) -> bool:
+        return self.event in ("delivered", "complained")
+
+
+class Post(NamedTuple):
+    """A signed request to the application."""
+
+    url: str
+    body: bytes
+    headers: dict[str, str]
+    events: int = 1
+
+
 class Provider(ABC):
     """One provider's protocol. It only judges requests: the server records them and applies the faults."""
 
@@ -38,15 +68,16 @@ class Provider(ABC):
     path: ClassVar[str]
     statuses: ClassVar[dict[int | str, int]] = {}
     """The HTTP status of each error code that doesn't come with a 400."""
+    batches_receipts: ClassVar[bool] = False
 
     @abstractmethod
     def settings(self, url: str, folder: Path) -> dict[str, str]:
         """Its keys in beacon.yaml, other than `name` and `base-url`."""
 
-    def parse(self, body: bytes) -> dict[str, Any] | None:
+    async def parse(self, request: web.Request) -> dict[str, Any] | None:
         """The body's fields, or None if it can't be read."""
         try:
-            return msgspec.json.decode(body, type=dict[str, Any])
+            return msgspec.json.decode(await request.read(), type=dict[str, Any])
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return None
 
@@ -61,6 +92,13 @@ class Provider(ABC):
     @abstractmethod
     def error_body(self, refusal: Refusal) -> object:
         """The JSON that the real service sends with an error."""
+
+    @abstractmethod
+    def receipts(self, fates: list[Fate], webhook: str) -> list[Post]:
+        """The posts that report these fates. `webhook` is the URL set in the provider's dashboard."""
+
+    def error_response(self, refusal: Refusal) -> web.Response:
+        return json_response(self.error_body(refusal), refusal.status)
 
     def retry_headers(self, seconds: float) -> dict[str, str]:
         return {"Retry-After": str(math.ceil(seconds))}
@@ -80,3 +118,7 @@ def bearer_token(request: web.Request) -> str | None:
 
 def byte_size(pairs: dict[str, str]) -> int:
     return sum(len(key.encode()) + len(value.encode()) for key, value in pairs.items())
+
+
+def is_header(name: str, value: str) -> bool:
+    return bool(HEADER_NAME.fullmatch(name)) and "\r" not in value and "\n" not in value

@@ -53,7 +53,7 @@ class Sandbox:
         return self
 
     def stop(self) -> None:
-        """Close every connection and drop the faults. The messages stay."""
+        """Close every connection and drop the faults and the pending receipts. The messages stay."""
         running, self._running = self._running, None
         if running:
             running.close()
@@ -75,12 +75,14 @@ class Sandbox:
         settings = self._server.provider(name).settings(self.url, Path(folder))
         return {"name": name, **settings, "base-url": self.url}
 
-    def providers(self, folder: str | Path) -> dict[str, dict[str, dict[str, str]]]:
-        """The `providers:` section of beacon.yaml, with a primary for each channel."""
+    def providers(self, folder: str | Path, fallbacks: bool = False) -> dict[str, dict[str, dict[str, str]]]:
+        """The `providers:` section of beacon.yaml, with Termii and Mailgun if `fallbacks` is set."""
         section: dict[str, dict[str, dict[str, str]]] = {}
         for name, provider in self._server.providers.items():
             if provider.channel not in section:
                 section[provider.channel] = {"primary": self.provider(name, folder)}
+            elif fallbacks:
+                section[provider.channel]["fallback"] = self.provider(name, folder)
         return section
 
     @property
@@ -96,6 +98,10 @@ class Sandbox:
     def requests(self, provider: str | None = None, to: str | None = None) -> int:
         """How many send requests came, whatever became of them."""
         return self._server.inbox.requests(self._known(provider), to)
+
+    def in_flight(self) -> int:
+        """How many messages are accepted, with a client still waiting for the answer."""
+        return self._server.in_flight
 
     def find(
         self,
@@ -151,13 +157,35 @@ class Sandbox:
         """Drop the faults. A held request whose client is still waiting goes ahead."""
         self._server.recover(provider)
 
+    def post_receipts_to(self, public_url: str | None, delay: float = 0) -> None:
+        """Post a signed receipt `delay` seconds after each message from now on. None turns this off."""
+        self._server.post_receipts_to({"public_url": public_url, "delay": delay})
+
+    def report(self, to: str, event: str | int, code: int | None = None) -> None:
+        """Set the receipt that messages to an address get from now on.
+
+        `event` is "delivered", "bounced", "failed", "complained" or "none". A Twilio error code, as `code`
+        or in place of `event`, goes into Twilio's report of a failure.
+        """
+        self._server.report({"to": to, "event": event, "code": code})
+
+    def text_back(self, from_number: str, text: str) -> None:
+        """Have Twilio post a text that someone sent to the application's number."""
+        self._server.text_back({"from_number": from_number, "text": text})
+
+    @property
+    def pending_receipts(self) -> int:
+        """How many receipts and texts the application has yet to answer with a 2xx."""
+        return self._server.courier.pending
+
     def clear(self) -> None:
-        """Drop the faults, the messages and the counts, and disconnect hung requests."""
+        """Drop the faults, reports, messages, pending receipts and counts, and disconnect hung requests."""
         self._server.clear()
 
     async def _serve(self, listener: socket.socket) -> web.AppRunner:
         app = web.Application(client_max_size=MAX_BODY_BYTES)
         app.add_routes(self._server.routes() + Control(self._server).routes())
+        app.cleanup_ctx.append(self._server.courier.running)
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
         await runner.setup()
         await web.SockSite(runner, listener, backlog=BACKLOG).start()

@@ -1,9 +1,10 @@
-"""SendGrid's v3 mail send."""
+"""SendGrid's v3 mail send, and its event webhook."""
 
 import math
 import re
 import secrets
 import time
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,10 +12,23 @@ from typing import Annotated, Any
 
 import msgspec
 from aiohttp import web
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 from msgspec import Meta, Struct
 
 from beacon.sandbox.inbox import Received
-from beacon.sandbox.provider import Accepted, Provider, Refusal, bearer_token, byte_size
+from beacon.sandbox.provider import (
+    EMAIL,
+    JSON,
+    Accepted,
+    Fate,
+    Post,
+    Provider,
+    Refusal,
+    bearer_token,
+    byte_size,
+    is_header,
+)
 
 API_KEY = "SG.sandbox"
 MAX_RECIPIENTS = 1000
@@ -25,10 +39,17 @@ RESERVED_HEADERS = frozenset(
     | {"to", "from", "subject", "reply-to", "cc", "bcc"}
 )
 
-_ATOM = r"[\w!#$%&'*+/=?^`{|}~-]+"
-_LABEL = r"[^\W_]+(?:-+[^\W_]+)*"
-EMAIL = re.compile(rf"{_ATOM}(?:\.{_ATOM})*@{_LABEL}(?:\.{_LABEL})+")
-HEADER_NAME = re.compile(r"[!-9;-~]+")
+MAX_EVENTS = 1000
+# Fixed, like the other credentials, so that a config outlasts a restart of the sandbox.
+SIGNING_KEY = ec.derive_private_key(int.from_bytes(b"sandbox-sendgrid-signing-key"), ec.SECP256R1())
+
+_DELIVERED = {"event": "delivered", "response": "250 OK"}
+EVENTS = {
+    "delivered": [_DELIVERED],
+    "complained": [_DELIVERED, {"event": "spamreport"}],
+    "bounced": [{"event": "bounce", "type": "bounce", "status": "5.1.1", "reason": "550 5.1.1 No such user"}],
+    "failed": [{"event": "bounce", "type": "blocked", "status": "5.7.1", "reason": "554 5.7.1 Refused"}],
+}
 
 Text = Annotated[str, Meta(min_length=1)]
 
@@ -92,9 +113,18 @@ class SendGrid(Provider):
     name = "sendgrid"
     channel = "email"
     path = "/v3/mail/send"
+    batches_receipts = True
 
     def settings(self, url: str, folder: Path) -> dict[str, str]:
-        return {"api-key": API_KEY, "from-email": "noreply@example.com", "from-name": "Sandbox"}
+        public_key = SIGNING_KEY.public_key().public_bytes(
+            serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
+        )
+        return {
+            "api-key": API_KEY,
+            "from-email": "noreply@example.com",
+            "from-name": "Sandbox",
+            "webhook-key": b64encode(public_key).decode(),
+        }
 
     def addresses(self, fields: dict[str, Any]) -> list[str]:
         found = []
@@ -125,6 +155,10 @@ class SendGrid(Provider):
 
     def retry_headers(self, seconds: float) -> dict[str, str]:
         return {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": str(math.ceil(time.time() + seconds))}
+
+    def receipts(self, fates: list[Fate], webhook: str) -> list[Post]:
+        events = [_event(fate.message) | fields for fate in fates for fields in EVENTS[fate.event]]
+        return [_signed(events[at : at + MAX_EVENTS], webhook) for at in range(0, len(events), MAX_EVENTS)]
 
     def _messages(self, mail: Mail, message_id: str) -> Iterator[Received]:
         bodies = {part.type: part.value for part in mail.content}
@@ -203,7 +237,7 @@ def _check_envelope(envelope: Envelope, prefix: str) -> None:
     for name, value in envelope.headers.items():
         if name.lower() in RESERVED_HEADERS:
             raise Refusal(400, f"The header {name} is reserved.", field=f"{prefix}headers")
-        if not HEADER_NAME.fullmatch(name) or "\r" in value or "\n" in value:
+        if not is_header(name, value):
             raise Refusal(400, "A header is malformed.", field=f"{prefix}headers")
     if envelope.send_at > time.time() + MAX_SCHEDULE_SECONDS:
         raise Refusal(400, "A mail can't be scheduled more than 72 hours ahead.", field=f"{prefix}send_at")
@@ -213,3 +247,24 @@ def _substitute(text: str | None, values: dict[str, str]) -> str | None:
     if not text or not values:
         return text
     return re.sub("|".join(map(re.escape, values)), lambda tag: values[tag[0]], text)
+
+
+def _event(message: Received) -> dict[str, object]:
+    return {
+        **message.data,
+        "email": message.to,
+        "timestamp": int(time.time()),
+        "sg_event_id": secrets.token_urlsafe(16),
+        "sg_message_id": f"{message.message_id}.recvd-sandbox-1.0",
+    }
+
+
+def _signed(events: list[dict[str, object]], webhook: str) -> Post:
+    body = msgspec.json.encode(events) + b"\r\n"
+    timestamp = str(int(time.time()))
+    signature = SIGNING_KEY.sign(timestamp.encode() + body, ec.ECDSA(hashes.SHA256()))
+    headers = {
+        "X-Twilio-Email-Event-Webhook-Timestamp": timestamp,
+        "X-Twilio-Email-Event-Webhook-Signature": b64encode(signature).decode(),
+    }
+    return Post(webhook, body, JSON | headers, len(events))

@@ -4,20 +4,24 @@ import socket
 import struct
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import msgspec
 from aiohttp import web
 
 from beacon.errors import InvalidRequest
+from beacon.sandbox.courier import Courier, Destination, Reply, Report
 from beacon.sandbox.faults import Armed, Fail, Fault, Faults, Hang, Reset, Slow
 from beacon.sandbox.firebase import Firebase
 from beacon.sandbox.inbox import Inbox, Refused
-from beacon.sandbox.provider import Accepted, Provider, Refusal, json_response
+from beacon.sandbox.mailgun import Mailgun
+from beacon.sandbox.provider import Accepted, Provider, Refusal
 from beacon.sandbox.sendgrid import SendGrid
-from beacon.sandbox.twilio import Twilio
+from beacon.sandbox.termii import Termii
+from beacon.sandbox.twilio import Twilio, inbound_text
 
-# The first for each channel is its primary in `Sandbox.providers`.
-PROVIDERS: tuple[type[Provider], ...] = (Twilio, SendGrid, Firebase)
+# The first for each channel is its primary in `Sandbox.providers`, and the second its fallback.
+PROVIDERS: tuple[type[Provider], ...] = (Twilio, SendGrid, Firebase, Termii, Mailgun)
 MAX_BODY_BYTES = 30 * 1024 * 1024
 
 
@@ -26,6 +30,8 @@ class Server:
         self.providers = {kind.name: kind() for kind in PROVIDERS}
         self.inbox = Inbox()
         self.faults = Faults()
+        self.courier = Courier()
+        self.in_flight = 0
 
     def provider(self, name: str) -> Provider:
         if name not in self.providers:
@@ -35,18 +41,26 @@ class Server:
         return self.providers[name]
 
     def add_fault(self, fields: object) -> None:
-        try:
-            fault: Fault = msgspec.convert(fields, Fault)
-        except msgspec.ValidationError as error:
-            raise InvalidRequest(f"Not a valid fault: {error}") from None
+        fault: Fault = _read(fields, Fault, "fault")
         self.provider(fault.provider)
         self.faults.add(fault)
+
+    def post_receipts_to(self, fields: object) -> None:
+        self.courier.aim(_read(fields, Destination, "destination"))
+
+    def report(self, fields: object) -> None:
+        self.courier.report(_read(fields, Report, "report"))
+
+    def text_back(self, fields: object) -> None:
+        reply: Reply = _read(fields, Reply, "text")
+        self.courier.send(self.providers[Twilio.name], partial(inbound_text, reply.from_number, reply.text))
 
     def recover(self, provider: str | None) -> None:
         self.faults.lift(None if provider is None else self.provider(provider).name)
 
     def clear(self) -> None:
         self.faults.lift(cleared=True)
+        self.courier.clear()
         self.inbox.clear()
 
     def routes(self) -> list[web.RouteDef]:
@@ -58,7 +72,7 @@ class Server:
 
     async def _send(self, provider: Provider, request: web.Request) -> web.Response:
         try:
-            fields = provider.parse(await request.read())
+            fields = await provider.parse(request)
         except web.HTTPRequestEntityTooLarge:
             with self.inbox.request(provider.name, []):
                 return self._refuse(provider, [], Refusal(413, f"The body is over {MAX_BODY_BYTES} bytes."))
@@ -70,11 +84,17 @@ class Server:
                 return self._refuse(provider, addresses, refusal)
             slow = self.faults.take((Slow,), provider.name, addresses)
             armed = self.faults.take((Fail, Hang, Reset), provider.name, addresses)
-            response = self._decide(provider, addresses, accepted, armed.fault if armed else None)
-        if slow and isinstance(slow.fault, Slow):
-            await slow.hold(slow.fault.seconds)
-        if armed:
-            await self._disrupt(request, accepted, armed)
+            fault = armed.fault if armed else None
+            taken = len(accepted.messages) if _lets_through(fault) else 0
+            self.in_flight += taken
+            response = self._decide(provider, addresses, accepted, fault)
+        try:
+            if slow and isinstance(slow.fault, Slow):
+                await slow.hold(slow.fault.seconds)
+            if armed:
+                await self._disrupt(provider, request, accepted, armed)
+        finally:
+            self.in_flight -= taken
         return response
 
     def _decide(
@@ -87,14 +107,21 @@ class Server:
             if fault.retry_after is not None:
                 response.headers.update(provider.retry_headers(fault.retry_after))
             return response
-        if isinstance(fault, Hang | Reset) and not fault.accept:
+        if _lets_through(fault):
+            self._accept(provider, accepted)
+        else:
             reason = f"The sandbox was told to {type(fault).__name__.lower()}."
             self.inbox.refuse(Refused(provider=provider.name, to=addresses, status=None, reason=reason))
-        else:
-            self.inbox.accept(accepted.messages)
         return accepted.response
 
-    async def _disrupt(self, request: web.Request, accepted: Accepted, armed: Armed) -> None:
+    def _accept(self, provider: Provider, accepted: Accepted) -> None:
+        # Receipts first: whoever sees the message must also see that its receipt is pending.
+        self.courier.follow(provider, accepted.messages)
+        self.inbox.accept(accepted.messages)
+
+    async def _disrupt(
+        self, provider: Provider, request: web.Request, accepted: Accepted, armed: Armed
+    ) -> None:
         if isinstance(armed.fault, Reset):
             _drop(request)
         elif isinstance(armed.fault, Hang):
@@ -103,7 +130,7 @@ class Server:
             if armed.cleared:
                 _drop(request)
             elif not armed.fault.accept:
-                self.inbox.accept(accepted.messages)
+                self._accept(provider, accepted)
 
     def _refuse(self, provider: Provider, addresses: list[str], refusal: Refusal) -> web.Response:
         reason = f"{refusal.field}: {refusal.reason}" if refusal.field else refusal.reason
@@ -112,7 +139,18 @@ class Server:
                 provider=provider.name, to=addresses, status=refusal.status, code=refusal.code, reason=reason
             )
         )
-        return json_response(provider.error_body(refusal), refusal.status)
+        return provider.error_response(refusal)
+
+
+def _read(fields: object, kind: Any, what: str) -> Any:
+    try:
+        return msgspec.convert(fields, kind)
+    except msgspec.ValidationError as error:
+        raise InvalidRequest(f"Not a valid {what}: {error}") from None
+
+
+def _lets_through(fault: Fault | None) -> bool:
+    return fault is None or (isinstance(fault, Hang | Reset) and fault.accept)
 
 
 def _drop(request: web.Request) -> None:

@@ -1,22 +1,26 @@
-"""Twilio's Messages resource."""
+"""Twilio's Messages resource, its status callbacks and its inbound texts."""
 
+import hmac
 import re
 import secrets
 from base64 import b64encode
 from email.utils import formatdate
 from pathlib import Path
 from typing import Any, ClassVar
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 
 from aiohttp import web
 from yarl import URL
 
 from beacon.sandbox.inbox import Received
-from beacon.sandbox.provider import Accepted, Provider, Refusal, json_response
+from beacon.sandbox.provider import Accepted, Fate, Post, Provider, Refusal, json_response
 
 ACCOUNT_SID = "AC" + "0" * 32
 AUTH_TOKEN = "sandbox-twilio-token"
 AUTHORIZATION = "Basic " + b64encode(f"{ACCOUNT_SID}:{AUTH_TOKEN}".encode()).decode()
+FROM_NUMBER = "+15005550006"
+FORM = "application/x-www-form-urlencoded"
+USUAL_CODES = {"bounced": 21614, "failed": 30008}
 MAX_CHARACTERS = 1600
 MAX_VALIDITY_SECONDS = 36_000
 
@@ -40,10 +44,10 @@ class Twilio(Provider):
     }
 
     def settings(self, url: str, folder: Path) -> dict[str, str]:
-        return {"account-sid": ACCOUNT_SID, "auth-token": AUTH_TOKEN, "from-number": "+15005550006"}
+        return {"account-sid": ACCOUNT_SID, "auth-token": AUTH_TOKEN, "from-number": FROM_NUMBER}
 
-    def parse(self, body: bytes) -> dict[str, Any]:
-        return dict(parse_qsl(body.decode(errors="replace")))
+    async def parse(self, request: web.Request) -> dict[str, Any]:
+        return dict(parse_qsl((await request.read()).decode(errors="replace")))
 
     def addresses(self, fields: dict[str, Any]) -> list[str]:
         return [fields["To"]] if "To" in fields else []
@@ -54,7 +58,7 @@ class Twilio(Provider):
         if request.match_info["account"] != ACCOUNT_SID:
             raise Refusal(404, "The requested resource was not found", code=20404)
         # Twilio finds no fields in a body that isn't a form, and complains of the first that it needs.
-        form = fields if fields and request.content_type == "application/x-www-form-urlencoded" else {}
+        form = fields if fields and request.content_type == FORM else {}
         _check_parties(form)
         _check_content(form)
         message = Received(
@@ -76,6 +80,33 @@ class Twilio(Provider):
             "more_info": f"https://www.twilio.com/docs/errors/{code}",
             "status": refusal.status,
         }
+
+    def receipts(self, fates: list[Fate], webhook: str) -> list[Post]:
+        return [_status(fate) for fate in fates if "StatusCallback" in fate.message.data]
+
+
+def inbound_text(from_number: str, text: str, webhook: str) -> Post:
+    fields = {"SmsStatus": "received", "From": from_number, "To": FROM_NUMBER, "Body": text, "NumMedia": "0"}
+    return _signed(webhook, "SM" + secrets.token_hex(16), fields)
+
+
+def _status(fate: Fate) -> Post:
+    message, status = fate.message, "delivered"
+    fields = {"To": message.to, "From": message.data.get("From", FROM_NUMBER)}
+    if not fate.arrives:
+        code = fate.code or USUAL_CODES[fate.event]
+        # The 30000s come from carriers. With the others, the message never left Twilio.
+        status = "undelivered" if code // 1000 == 30 else "failed"
+        fields["ErrorCode"] = str(code)
+    fields |= {"MessageStatus": status, "SmsStatus": status}
+    return _signed(message.data["StatusCallback"].partition("#")[0], message.message_id, fields)
+
+
+def _signed(url: str, sid: str, fields: dict[str, str]) -> Post:
+    form = {"AccountSid": ACCOUNT_SID, "ApiVersion": "2010-04-01", "MessageSid": sid, "SmsSid": sid, **fields}
+    signed = url + "".join(name + value for name, value in sorted(form.items()))
+    signature = b64encode(hmac.digest(AUTH_TOKEN.encode(), signed.encode(), "sha1")).decode()
+    return Post(url, urlencode(form).encode(), {"Content-Type": FORM, "X-Twilio-Signature": signature})
 
 
 def _check_parties(form: dict[str, str]) -> None:

@@ -60,3 +60,29 @@ def sms(sandbox, twilio):
 
     send.url = url
     return send
+
+
+@pytest.fixture
+def termii(sandbox, tmp_path):
+    key = sandbox.provider("termii", tmp_path)["api-key"]
+    usual = {
+        "api_key": key,
+        "to": "14155550123",
+        "from": "MyApp",
+        "sms": "Hello",
+        "type": "plain",
+        "channel": "dnd",
+    }
+    return lambda **fields: requests.post(f"{sandbox.url}/api/sms/send", json=usual | fields, timeout=10)
+
+
+@pytest.fixture
+def mailgun(sandbox, tmp_path):
+    settings = sandbox.provider("mailgun", tmp_path)
+    url = f"{sandbox.url}/v3/{settings['domain']}/messages"
+    usual = {"from": "App <app@example.com>", "to": "ada@example.com", "subject": "Hi", "text": "Hello"}
+
+    def send(fields=None, auth=("api", settings["api-key"]), files=None):
+        return requests.post(url, usual | (fields or {}), auth=auth, files=files, timeout=10)
+
+    return send
