@@ -20,12 +20,16 @@ from beacon.providers.base import (
 from beacon.providers.blocking import BlockingTransport
 from beacon.providers.console import Console
 from beacon.providers.firebase import Firebase
+from beacon.providers.mailgun import Mailgun
 from beacon.providers.sendgrid import SendGrid
+from beacon.providers.termii import Termii
 from beacon.providers.twilio import Twilio
 
 __all__ = ["BUILT_IN", "NotificationProvider", "Provider", "check_keys", "open_provider"]
 
-BUILT_IN: dict[str, type] = {kind.name: kind for kind in (Console, Firebase, SendGrid, Twilio)}
+BUILT_IN: dict[str, type] = {
+    kind.name: kind for kind in (Console, Firebase, Mailgun, SendGrid, Termii, Twilio)
+}
 
 
 @dataclass

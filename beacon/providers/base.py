@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, ClassVar, Protocol, runtime_checkable
 
 from msgspec import Struct
-from pydantic import AfterValidator, PositiveInt, SecretStr
+from pydantic import AfterValidator, Field, PositiveInt, SecretStr
 
 from beacon.enums import Channel
 from beacon.errors import BadSignature
@@ -34,6 +34,14 @@ class ProviderOptions(Options):
     timeout: Seconds = 10.0
     max_in_flight: PositiveInt = 500
     rate_limit: PerSecond | None = None
+
+
+class EmailOptions(ProviderOptions):
+    """The keys that the built-in email providers share."""
+
+    api_key: Credential
+    from_email: Annotated[str, Field(pattern=r"^[^@\s<>]+@[^@\s<>]+$")]
+    from_name: Annotated[str, Field(pattern=r"^[^\r\n]*$")] | None = None
 
 
 class BlockingOptions(ProviderOptions):

@@ -12,11 +12,10 @@ from beacon.errors import ConfigError
 from beacon.message import Message, Outcome, Verdict
 from beacon.options import ConfigPath
 from beacon.providers.base import AccessToken, HttpProvider, HttpRequest, HttpResponse, ProviderOptions
-from beacon.providers.wire import FORM, decode, form_quote, refusal
+from beacon.providers.wire import FORM, JSON, decode, form_quote, refusal
 
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 _GRANT = "urn:ietf:params:oauth:grant-type:jwt-bearer"
-_HEADERS = {"Content-Type": "application/json"}
 _URGENT = {"android": {"priority": "high"}, "apns": {"headers": {"apns-priority": "10"}}}
 _QUOTA_WINDOW = 60.0
 
@@ -131,6 +130,7 @@ class Firebase(HttpProvider):
     name = "firebase"
     channel = Channel.PUSH
     options_type = FirebaseOptions
+    throttles_by_address = True
 
     def __init__(self, options: FirebaseOptions, webhook_url: str | None) -> None:
         super().__init__(options, webhook_url)
@@ -148,9 +148,10 @@ class Firebase(HttpProvider):
         notification = {"body": message.text}
         if message.subject:
             notification["title"] = message.subject
-        push = {self._target: message.to, "notification": notification, "data": {"beacon_id": message.id}}
+        data = {**(message.data or {}), "beacon_id": message.id}
+        push = {self._target: message.to, "notification": notification, "data": data}
         urgency = _URGENT if message.priority is Priority.HIGH else {}
-        return HttpRequest(self._url, _HEADERS, encode({"message": push | urgency}))
+        return HttpRequest(self._url, JSON, encode({"message": push | urgency}))
 
     def classify(self, response: HttpResponse) -> Outcome:
         if 200 <= response.status < 300:
@@ -165,3 +166,8 @@ class Firebase(HttpProvider):
         if outcome.verdict is Verdict.THROTTLED and outcome.retry_after is None:
             outcome.retry_after = _QUOTA_WINDOW
         return outcome
+
+    @property
+    def expects_receipts(self) -> bool:
+        """Firebase sends none, but the app may acknowledge a push."""
+        return self.webhook_url is not None

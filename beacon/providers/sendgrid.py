@@ -1,27 +1,97 @@
 """Email through SendGrid's v3 Mail Send API."""
 
-from typing import Annotated
+from base64 import b64decode
+from functools import cached_property
+from typing import Annotated, Any
 
-from msgspec import Raw
-from msgspec.json import encode
-from pydantic import Field, SecretStr
+from msgspec import Raw, Struct
+from msgspec.json import Decoder, encode
+from pydantic import AfterValidator, SecretStr
 
 from beacon.enums import Channel
+from beacon.errors import BadSignature
 from beacon.message import Message, Outcome, Verdict
-from beacon.providers.base import Credential, HttpProvider, HttpRequest, HttpResponse, ProviderOptions
-from beacon.providers.wire import refusal
+from beacon.providers.base import Credential, EmailOptions, HttpProvider, HttpRequest, HttpResponse, Webhook
+from beacon.providers.verifying import CHANGES_SUPPRESSIONS, MISMATCH, Identifier, check_age, required
+from beacon.providers.wire import JSON, decode, refusal
+from beacon.receipt import Event, Receipt
+
+_MAX_AGE_HOURS = 25  # Retries go on for 24.
 
 _MEANINGS = {
     401: (Verdict.ACCOUNT, "wrong key or no credit"),
     403: (Verdict.ACCOUNT, "sender not verified or account blocked"),
 }
+_EVENTS = {
+    "processed": (Event.SENT, ""),
+    "deferred": (Event.SENT, ""),
+    "delivered": (Event.DELIVERED, ""),
+    "spamreport": (Event.COMPLAINED, "sendgrid: marked as spam"),
+    "unsubscribe": (Event.UNSUBSCRIBED, "sendgrid: unsubscribed"),
+    "group_unsubscribe": (Event.UNSUBSCRIBED, "sendgrid: unsubscribed"),
+}
+_BOUNCES = {
+    "bounce": (Event.BOUNCED, "sendgrid: bounced"),
+    "blocked": (Event.FAILED, "sendgrid: blocked"),
+    "expired": (Event.FAILED, "sendgrid: expired"),
+}
+_DROPS = {
+    "bounced address": (Event.BOUNCED, "sendgrid: bounced before"),
+    "invalid": (Event.BOUNCED, "sendgrid: invalid address"),
+    "spam reporting address": (Event.COMPLAINED, "sendgrid: marked as spam before"),
+    "unsubscribed address": (Event.UNSUBSCRIBED, "sendgrid: unsubscribed before"),
+    "recipient list over package quota": (Event.FAILED, "sendgrid: over the plan's quota"),
+}
 
 
-class SendGridOptions(ProviderOptions):
-    api_key: Credential
-    from_email: Annotated[str, Field(pattern=r"^[^@\s<>]+@[^@\s<>]+$")]
-    from_name: str | None = None
-    webhook_key: SecretStr | None = None
+def _verification_key(key: SecretStr) -> SecretStr:
+    from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
+    from cryptography.hazmat.primitives.serialization import load_der_public_key
+
+    try:
+        loaded = load_der_public_key(b64decode(key.get_secret_value(), validate=True))
+    except ValueError:
+        loaded = None
+    if not isinstance(loaded, EllipticCurvePublicKey):
+        raise ValueError("must be the Signed Event Webhook's verification key, in base64")
+    return key
+
+
+class SendGridOptions(EmailOptions):
+    webhook_key: Annotated[Credential, AfterValidator(_verification_key)] | None = None
+
+
+class _Event(Struct, gc=False):
+    event: str
+    email: str | None = None
+    beacon_id: Identifier | None = None
+    sg_message_id: Identifier | None = None
+    sg_event_id: Identifier | None = None
+    type: str | None = None
+    reason: str | None = None
+
+    def receipt(self) -> Receipt | None:
+        if self.event == "bounce":
+            event, reason = _BOUNCES.get(self.type or "bounce", (Event.FAILED, "sendgrid: not delivered"))
+        elif self.event == "dropped":
+            event, reason = _DROPS.get((self.reason or "").lower(), (Event.FAILED, "sendgrid: dropped"))
+        elif self.event in _EVENTS:
+            event, reason = _EVENTS[self.event]
+        else:
+            return None
+        return Receipt(
+            event,
+            id=self.beacon_id,
+            message_id=(self.sg_message_id or "").partition(".")[0] or None,  # as in X-Message-Id
+            address=self.email,
+            reason=reason,
+            dropped=self.event == "dropped" and event in (Event.COMPLAINED, Event.UNSUBSCRIBED),
+            token=(self.sg_event_id or None) if event in CHANGES_SUPPRESSIONS else None,
+        )
+
+
+_POST = Decoder(list[Raw])  # Each event is decoded apart, so that a malformed one spoils no other.
+_EVENT = Decoder(_Event)
 
 
 class SendGrid(HttpProvider):
@@ -32,10 +102,8 @@ class SendGrid(HttpProvider):
     def __init__(self, options: SendGridOptions, webhook_url: str | None) -> None:
         super().__init__(options, webhook_url)
         self._url = f"{options.base_url or 'https://api.sendgrid.com'}/v3/mail/send"
-        self._headers = {
-            "Authorization": f"Bearer {options.api_key.get_secret_value()}",
-            "Content-Type": "application/json",
-        }
+        self._headers = {"Authorization": f"Bearer {options.api_key.get_secret_value()}"} | JSON
+        self._webhook_key = options.webhook_key
         name = {"name": options.from_name} if options.from_name else {}
         self._sender = Raw(encode({"email": options.from_email, **name}))
 
@@ -50,9 +118,39 @@ class SendGrid(HttpProvider):
             "subject": message.subject,
             "content": content,
         }
+        if message.headers:
+            mail["headers"] = dict(message.headers)
         return HttpRequest(self._url, self._headers, encode(mail))
 
     def classify(self, response: HttpResponse) -> Outcome:
         if response.status == 202:
             return Outcome(Verdict.SENT, "", response.headers.get("X-Message-Id"))
         return refusal(self.name, response, meaning=_MEANINGS.get(response.status))
+
+    @property
+    def expects_receipts(self) -> bool:
+        return bool(self.webhook_url and self._webhook_key)
+
+    def read_receipts(self, webhook: Webhook) -> list[Receipt]:
+        self._verify(webhook)
+        events = (decode(_EVENT, raw) for raw in decode(_POST, webhook.body) or ())
+        return [receipt for event in events if event and (receipt := event.receipt())]
+
+    def _verify(self, webhook: Webhook) -> None:
+        verifier = self._verifier
+        timestamp = webhook.headers.get("X-Twilio-Email-Event-Webhook-Timestamp", "")
+        signature = webhook.headers.get("X-Twilio-Email-Event-Webhook-Signature", "")
+        check_age(timestamp, hours=_MAX_AGE_HOURS)
+        try:
+            matches = verifier.verify_signature(webhook.body.decode(), signature, timestamp)
+        except ValueError:  # not UTF-8, or not base64
+            matches = False
+        if not matches:
+            raise BadSignature(MISMATCH)
+
+    @cached_property
+    def _verifier(self) -> Any:
+        key = required(self._webhook_key)
+        from sendgrid.helpers.eventwebhook import EventWebhook
+
+        return EventWebhook(key)

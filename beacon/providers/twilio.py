@@ -1,20 +1,32 @@
 """SMS through Twilio's Messages API."""
 
-from base64 import b64encode
+from collections.abc import Mapping
 from typing import Annotated, Self
+from urllib.parse import parse_qsl, urlsplit
 
 from msgspec import Struct
 from msgspec.json import Decoder
 from pydantic import BeforeValidator, Field, model_validator
 
 from beacon.enums import Channel
+from beacon.errors import BadSignature
 from beacon.message import Message, Outcome, Verdict
-from beacon.providers.base import Credential, HttpProvider, HttpRequest, HttpResponse, ProviderOptions
-from beacon.providers.wire import FORM, decode, form_quote, refusal
+from beacon.providers.base import (
+    Credential,
+    HttpProvider,
+    HttpRequest,
+    HttpResponse,
+    ProviderOptions,
+    Webhook,
+)
+from beacon.providers.verifying import CHANGES_SUPPRESSIONS, MISMATCH, required
+from beacon.providers.wire import basic_form_headers, decode, form_quote, refusal
+from beacon.receipt import Event, Receipt
 
 # Twilio retries a callback that we answer with a 5xx only when the URL's fragment asks it to.
 _CALLBACK_RETRIES = "#rc=5&rp=ct,rt,5xx"
 _LONGEST_SHORT_CODE = 6
+_MAX_FIELDS = 1000
 
 CODES = {
     10001: (Verdict.ACCOUNT, "account not active"),
@@ -59,6 +71,17 @@ CODES = {
     30034: (Verdict.ACCOUNT, "sender not registered"),
     30036: (Verdict.REJECTED, "expired"),
     63038: (Verdict.ACCOUNT, "daily limit reached"),
+}
+_STATUSES = {
+    **dict.fromkeys(["accepted", "scheduled", "queued", "sending", "sent"], Event.SENT),
+    **dict.fromkeys(["delivered", "read"], Event.DELIVERED),
+    **dict.fromkeys(["undelivered", "failed", "canceled"], Event.FAILED),
+}
+_SUPPRESSING = {Verdict.BAD_ADDRESS: Event.BOUNCED, Verdict.OPTED_OUT: Event.OPTED_OUT}
+_KEYWORDS = {
+    **dict.fromkeys(["STOP", "STOPALL", "UNSUBSCRIBE", "CANCEL", "END", "QUIT"], Event.OPTED_OUT),
+    **dict.fromkeys(["REVOKE", "OPTOUT"], Event.OPTED_OUT),
+    **dict.fromkeys(["START", "UNSTOP", "YES"], Event.OPTED_IN),
 }
 
 
@@ -114,12 +137,14 @@ class Twilio(HttpProvider):
         self._url = f"{base_url}/2010-04-01/Accounts/{options.account_sid}/Messages.json"
         password = options.api_secret or options.auth_token
         assert password
-        login = f"{options.api_key or options.account_sid}:{password.get_secret_value()}"
-        self._headers = {"Authorization": f"Basic {b64encode(login.encode()).decode()}", "Content-Type": FORM}
+        self._headers = basic_form_headers(options.api_key or options.account_sid, password)
+        self._auth_token = options.auth_token
         senders = {"From": options.from_number, "MessagingServiceSid": options.messaging_service_sid}
         self._sender = "&".join(f"{key}={form_quote(value)}" for key, value in senders.items() if value)
         # A message has no field for our id, but the callback's query comes back, and is signed.
-        self._before_id = "&StatusCallback=" + form_quote(f"{webhook_url}?id=") if webhook_url else ""
+        self._before_id = (
+            "&StatusCallback=" + form_quote(f"{webhook_url}?id=") if self.expects_receipts else ""
+        )
         self._after_id = form_quote(_CALLBACK_RETRIES)
 
     def build(self, message: Message) -> HttpRequest:
@@ -134,3 +159,58 @@ class Twilio(HttpProvider):
         elif error := decode(_ERROR, response.body):
             return refusal(self.name, response, error.code, CODES.get(error.code))
         return refusal(self.name, response)
+
+    @property
+    def expects_receipts(self) -> bool:
+        """Callbacks are signed with the auth token, never with an API key."""
+        return bool(self.webhook_url and self._auth_token)
+
+    def read_receipts(self, webhook: Webhook) -> list[Receipt]:
+        query = dict(parse_qsl(urlsplit(webhook.url).query))
+        form = self._verified_form(webhook, is_json="bodySHA256" in query)
+        status = form.get("MessageStatus") or form.get("SmsStatus", "")
+        receipt = _status_receipt(form, status, query.get("id")) if status in _STATUSES else _reply(form)
+        sid = form.get("MessageSid", "")
+        if receipt is None or not (sid.isascii() and sid.isalnum()):
+            return []
+        if status in _STATUSES:
+            receipt.message_id = sid
+        if receipt.event in CHANGES_SUPPRESSIONS:
+            receipt.token = f"{sid} {status if status in _STATUSES else 'received'}"
+        return [receipt]
+
+    def _verified_form(self, webhook: Webhook, *, is_json: bool) -> Mapping[str, str]:
+        from twilio.request_validator import RequestValidator
+        from werkzeug.datastructures import MultiDict
+
+        validator = RequestValidator(required(self._auth_token, "auth-token"))
+        try:
+            text = webhook.body.decode()
+            fields = [] if is_json else parse_qsl(text, keep_blank_values=True, max_num_fields=_MAX_FIELDS)
+        except ValueError:
+            raise BadSignature("the body is not a form") from None
+        # The validator checks the hash of a JSON body only when it is given that body as text.
+        signed = text if is_json else MultiDict(fields)
+        if not validator.validate(webhook.url, signed, webhook.headers.get("X-Twilio-Signature", "")):
+            raise BadSignature(f"{MISMATCH}; check auth-token and public-url")
+        return dict(fields)
+
+
+def _status_receipt(form: Mapping[str, str], status: str, id: str | None) -> Receipt:
+    receipt = Receipt(_STATUSES[status], id, address=form.get("To"))
+    if receipt.event is Event.FAILED:
+        code = form.get("ErrorCode", "")
+        if code.isdecimal() and len(code) < 10:
+            verdict, phrase = CODES.get(int(code), (Verdict.REJECTED, status))
+            receipt.event = _SUPPRESSING.get(verdict, Event.FAILED)
+            receipt.reason = f"twilio {code}: {phrase}"
+            receipt.dropped = verdict is Verdict.OPTED_OUT
+        else:
+            receipt.reason = f"twilio: {status}"
+    return receipt
+
+
+def _reply(form: Mapping[str, str]) -> Receipt | None:
+    """A text to our number. With Advanced Opt-Out, Twilio says what its word means, in any language."""
+    event = _KEYWORDS.get((form.get("OptOutType") or form.get("Body", "")).strip().upper())
+    return Receipt(event, address=form.get("From"), reason=f"twilio: {event}") if event else None

@@ -1,13 +1,17 @@
 """The parts of HTTP that providers have in common."""
 
 import math
+import re
 import string
 import time
+from base64 import b64encode
+from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import TypeVar
 
-from msgspec import DecodeError
+from msgspec import DecodeError, Raw
 from msgspec.json import Decoder
+from pydantic import SecretStr
 
 from beacon.message import Outcome, Verdict
 from beacon.providers.base import HttpResponse
@@ -15,9 +19,11 @@ from beacon.providers.base import HttpResponse
 T = TypeVar("T")
 
 FORM = "application/x-www-form-urlencoded"
+JSON = {"Content-Type": "application/json"}
 MIN_WAIT = 1.0
 MAX_WAIT = 3600.0
 
+_LATEST_EPOCH_SECOND = 1e11
 _SAFE = {char: char for char in string.ascii_letters + string.digits + "-._~"} | {" ": "+"}
 _ESCAPES = [_SAFE.get(chr(byte), f"%{byte:02X}") for byte in range(256)]
 
@@ -46,12 +52,22 @@ def form_quote(text: str) -> str:
     return text.encode().decode("latin-1").translate(_ESCAPES)
 
 
-def decode(decoder: Decoder[T], body: bytes) -> T | None:
+def basic_form_headers(user: str, password: SecretStr) -> dict[str, str]:
+    login = b64encode(f"{user}:{password.get_secret_value()}".encode()).decode()
+    return {"Authorization": f"Basic {login}", "Content-Type": FORM}
+
+
+def decode(decoder: Decoder[T], body: bytes | Raw) -> T | None:
     """The JSON in `body`, or None: proxies and load balancers answer with pages of their own."""
     try:
         return decoder.decode(body)
     except (DecodeError, UnicodeDecodeError, RecursionError):
         return None
+
+
+def meaning_of(text: str, meanings: Mapping[str, tuple[Verdict, str]]) -> tuple[Verdict, str] | None:
+    """For a provider whose errors have no codes: the meaning of the first pattern that is in `text`."""
+    return next((meanings[pattern] for pattern in meanings if re.search(pattern, text, re.IGNORECASE)), None)
 
 
 def refusal(
@@ -79,7 +95,8 @@ def _wait(response: HttpResponse) -> float | None:
             seconds = float(after)
         elif response.status == 429:
             # Other answers carry this header too, where it only says when the quota's window ends.
-            seconds = float(response.headers.get("X-RateLimit-Reset", "")) - time.time()
+            reset = float(response.headers.get("X-RateLimit-Reset", ""))
+            seconds = (reset / 1000 if reset > _LATEST_EPOCH_SECOND else reset) - time.time()  # Mailgun: ms
         else:
             return None
     except (ValueError, OverflowError):

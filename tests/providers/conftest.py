@@ -12,15 +12,16 @@ from multidict import CIMultiDict
 
 from beacon.enums import Channel
 from beacon.message import Message
-from beacon.providers import open_provider
+from beacon.providers import BUILT_IN, open_provider
 from beacon.providers.base import HttpResponse
 
 SETTINGS = {
     "twilio": {"account-sid": "AC123", "auth-token": "s3cret", "from-number": "+14155550100"},
     "sendgrid": {"api-key": "SG.s3cret", "from-email": "shop@example.com", "from-name": "Shop"},
     "firebase": {"service-account-json": "key.json"},
+    "termii": {"api-key": "s3cret", "from": "Shop"},
+    "mailgun": {"api-key": "s3cret", "domain": "mg.example.com", "from-email": "shop@example.com"},
 }
-CHANNELS = {"twilio": Channel.SMS, "sendgrid": Channel.EMAIL, "firebase": Channel.PUSH}
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +59,7 @@ def opened(tmp_path, rsa_pem):
         values = {"name": name, **SETTINGS[name], **{k.replace("_", "-"): v for k, v in keys.items()}}
         values = {key: value for key, value in values.items() if value is not None}
         provider = open_provider(
-            values, CHANNELS[name], at="primary", folder=tmp_path, webhook_url=lambda _: webhook_url
+            values, BUILT_IN[name].channel, at="primary", folder=tmp_path, webhook_url=lambda _: webhook_url
         )
         providers.append(provider)
         return provider

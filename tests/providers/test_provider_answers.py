@@ -65,3 +65,28 @@ def test_firebases_code_decides(status, body, verdict, classify):
 
 def test_firebases_quota_is_waited_out_for_a_minute_when_it_names_no_time(classify):
     assert classify("firebase", 429, fcm("QUOTA_EXCEEDED")).retry_after == 60
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "text", "verdict"),
+    [
+        ("termii", 400, "Insufficient balance", Verdict.ACCOUNT),
+        ("termii", 200, "Insufficient balance", Verdict.ACCOUNT),
+        ("termii", 400, "Your account is not active", Verdict.ACCOUNT),
+        ("termii", 422, "Invalid Sender Id", Verdict.ACCOUNT),
+        ("termii", 400, "You are not set up on this route", Verdict.ACCOUNT),
+        ("termii", 400, "Country Inactive", Verdict.NO_ROUTE),
+        ("termii", 500, "Service temporarily unavailable", Verdict.TRANSIENT),
+        ("termii", 422, "Invalid phone number", Verdict.REJECTED),
+        ("mailgun", 400, "Domain mg.example.com is not allowed to send", Verdict.ACCOUNT),
+        ("mailgun", 400, "Sandbox subdomains are for test purposes only", Verdict.ACCOUNT),
+        ("mailgun", 400, "'from' parameter is not a valid address", Verdict.ACCOUNT),
+        ("mailgun", 400, "'to' parameter is not a valid address: sandbox@", Verdict.REJECTED),
+    ],
+)
+def test_where_there_are_no_codes_the_text_decides(name, status, text, verdict, classify):
+    assert classify(name, status, {"message": text}).verdict is verdict
+
+
+def test_termiis_id_keeps_every_digit_when_it_comes_as_a_number(classify):
+    assert classify("termii", 200, {"message_id": 10**24 + 7}).message_id == str(10**24 + 7)

@@ -20,11 +20,15 @@ TEXT_IN = {
     "twilio": lambda body: parse_qs(body.decode())["Body"][0],
     "sendgrid": lambda body: json.loads(body)["content"][0]["value"],
     "firebase": lambda body: json.loads(body)["message"]["notification"]["body"],
+    "termii": lambda body: json.loads(body)["sms"],
+    "mailgun": lambda body: parse_qs(body.decode())["text"][0],
 }
 SUCCESS = {
     "twilio": (201, {"sid": "their-id"}),
     "sendgrid": (202, b"", ["x-message-id: their-id"]),
     "firebase": (200, {"name": "their-id"}),
+    "termii": (200, {"code": "ok", "message_id": "their-id"}),
+    "mailgun": (200, {"id": "<their-id>", "message": "Queued. Thank you."}),
 }
 
 
@@ -42,7 +46,7 @@ def test_text_arrives_intact_with_our_id_and_theirs_comes_back(name, text, opene
     provider = opened(name, "https://shop.example.com/hooks", base_url=server.url)
     assert send(provider.transport, [message("our-id", text=text)]) == [Outcome(Verdict.SENT, "", "their-id")]
     assert TEXT_IN[name](server.requests[-1].body) == text
-    assert b"our-id" in server.requests[-1].body
+    assert (b"our-id" in server.requests[-1].body) == provider.protocol.echoes_id
 
 
 @pytest.mark.parametrize(
@@ -66,6 +70,7 @@ def test_text_arrives_intact_with_our_id_and_theirs_comes_back(name, text, opene
 def test_without_a_known_code_the_status_decides_and_no_text_is_quoted(name, status, verdict, classify):
     quoting = {
         "code": "ada@example.com",
+        "message": "ada@example.com",
         "errors": [{"message": "ada@example.com"}],
         "error": {"details": [{"@type": "FcmError", "errorCode": "ada@example.com"}]},
     }
@@ -88,7 +93,8 @@ def test_an_unreadable_retry_after_is_ignored(name, header, classify):
 
 def test_a_wait_may_be_given_as_a_date_or_an_epoch(name, classify):
     then = time.time() + 600
-    for headers in ({"Retry-After": formatdate(then, usegmt=True)}, {"X-RateLimit-Reset": str(int(then))}):
+    epochs = [{"X-RateLimit-Reset": str(int(then * scale))} for scale in (1, 1000)]
+    for headers in ({"Retry-After": formatdate(then, usegmt=True)}, *epochs):
         assert classify(name, 429, headers=headers).retry_after == pytest.approx(600, abs=20)
 
 

@@ -1,6 +1,8 @@
 """Our requests beside those that the makers' SDKs send to the same loopback server."""
 
 import json
+from base64 import b64encode
+from html import unescape
 from urllib.parse import parse_qs
 
 import pytest
@@ -96,3 +98,67 @@ def test_the_token_request_is_signed_with_the_service_accounts_key(opened, rsa_k
     assert claims["iss"] == "beacon@shop.example.com"
     assert claims["scope"] == "https://www.googleapis.com/auth/cloud-platform"
     assert claims["exp"] - claims["iat"] == 3600
+
+
+def test_twilio_is_asked_for_no_callback_that_could_not_be_verified(opened, message):
+    twilio = opened("twilio", "https://shop.example.com", auth_token=None, api_key="SK1", api_secret="other")
+    assert b"StatusCallback" not in twilio.protocol.build(message()).body
+
+
+@pytest.mark.parametrize(("text", "kind"), [("Code: 12\n", "plain"), (TEXT, "unicode"), ("`a`", "unicode")])
+def test_termii_is_sent_a_number_without_its_plus_on_the_transactional_route(text, kind, opened, message):
+    request = opened("termii").protocol.build(message(text=text))
+    assert request.url == "https://v3.api.termii.com/api/sms/send"
+    assert json.loads(request.body) == {
+        "api_key": "s3cret",
+        "from": "Shop",
+        "to": "14155550123",
+        "sms": text,
+        "type": kind,
+        "channel": "dnd",
+    }
+
+
+def test_mailgun_is_sent_one_form_for_one_recipient(opened, message):
+    email = message(
+        to="a+b@example.com", subject="Hi 🎉", text="", html="<p>é</p>", headers={"X-Shop": "a&b"}
+    )
+    request = opened("mailgun", from_name="Shop, Inc.").protocol.build(email)
+    assert request.url == "https://api.mailgun.net/v3/mg.example.com/messages"
+    assert request.headers["Authorization"] == "Basic " + b64encode(b"api:s3cret").decode()
+    assert parse_qs(request.body.decode(), keep_blank_values=True) == {
+        "from": ['"Shop, Inc." <shop@example.com>'],
+        "to": ["a+b@example.com"],
+        "subject": ["Hi 🎉"],
+        "html": ["<p>é</p>"],
+        "v:beacon_id": ["d-1"],
+        "h:X-Shop": ["a&b"],
+    }
+
+
+@pytest.mark.parametrize(
+    "variable",
+    ["%recipient%", "%recipient.a%", "%recipient_email%", "%unsubscribe_url%", "%tag_unsubscribe_url%"],
+)
+def test_text_that_looks_like_a_mailgun_variable_reads_the_same_and_is_not_one(variable, opened, message):
+    link = "https://example.com/?q=%20unsubscribe_url%20recipient%20"
+    text = f"100% {variable}{variable[1:]} {link}"
+    request = opened("mailgun").protocol.build(message(subject=text, text=text, html=text))
+    form = {name: value for name, (value,) in parse_qs(request.body.decode()).items()}
+    for part in ("subject", "text", "html"):
+        assert variable not in form[part]
+        assert link in form[part]
+    assert form["subject"] == form["text"]
+    assert form["text"].replace("\N{WORD JOINER}", "") == unescape(form["html"]) == text
+
+
+def test_an_emails_headers_go_to_sendgrid(opened, message):
+    request = opened("sendgrid").protocol.build(
+        message(headers={"List-Unsubscribe": "<https://example.com>"})
+    )
+    assert json.loads(request.body)["headers"] == {"List-Unsubscribe": "<https://example.com>"}
+
+
+def test_a_pushs_data_goes_to_firebase_and_cannot_replace_our_id(opened, message):
+    request = opened("firebase").protocol.build(message(data={"order": "7", "beacon_id": "other"}))
+    assert json.loads(request.body)["message"]["data"] == {"order": "7", "beacon_id": "d-1"}
