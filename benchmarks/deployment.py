@@ -15,7 +15,7 @@ from benchmarks import workload
 
 class Preferences:
     def resolve(self, user_id: str) -> NotificationPreference:
-        return NotificationPreference(user_id=user_id, phone=workload.address(int(user_id)))
+        return NotificationPreference(user_id, f"user{user_id}@example.com", workload.address(int(user_id)))
 
     def resolve_all(self, user_ids: list[str]) -> list[NotificationPreference]:
         return [self.resolve(user_id) for user_id in user_ids]
@@ -27,7 +27,9 @@ def request(number: int, type: str = "SHIPPED") -> NotificationRequest:
     )
 
 
-def install(folder: Path, database_url: str, redis_url: str, sink_url: str, **changes: object) -> Beacon:
+def install(
+    folder: Path, database_url: str, redis_url: str, sink_url: str, email_url: str = "", **changes: object
+) -> Beacon:
     twilio = {
         "name": "twilio",
         "account-sid": workload.ACCOUNT_SID,
@@ -35,19 +37,31 @@ def install(folder: Path, database_url: str, redis_url: str, sink_url: str, **ch
         "from-number": workload.SENDER,
         "base-url": sink_url,
     }
+    sendgrid = {
+        "name": "sendgrid",
+        "api-key": "key",
+        "from-email": "shop@example.com",
+        "base-url": email_url or sink_url,
+    }
     settings = {
         "database-url": database_url,
         "broker-url": redis_url,
         "encryption-keys": [generate_key()],
         "resolver": f"{__name__}:Preferences",
-        "types": {"SHIPPED": {"priority": "medium", "channels": ["sms"]}},
-        "providers": {"sms": {"primary": twilio}},
+        "types": {
+            "SHIPPED": {"priority": "medium", "channels": ["sms"]},
+            "OFFER": {"priority": "low", "channels": ["sms"]},
+            "NEWS": {"priority": "medium", "channels": ["email"]},
+        },
+        "providers": {"sms": {"primary": twilio}, "email": {"primary": sendgrid}},
     }
     (folder / "beacon.yaml").write_text(yaml.safe_dump(settings | changes))
     (folder / "templates").mkdir()
-    for name in ("shipped", "otp"):
+    for name in ("shipped", "otp", "offer", "news"):
         (folder / "templates" / f"{name}.yaml").write_text(
-            yaml.safe_dump({"sms": {"text": workload.TEMPLATE}})
+            yaml.safe_dump(
+                {"sms": {"text": workload.TEMPLATE}, "email": {"subject": "News", "text": workload.TEMPLATE}}
+            )
         )
     beacon = Beacon.from_config(folder / "beacon.yaml")
     beacon.migrate()

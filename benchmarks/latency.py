@@ -1,10 +1,10 @@
-"""Time single notifications from the host's commit to the provider, on an idle system."""
+"""Time OTPs from the host's commit to the provider: idle, beside a hanging channel, and behind a backlog."""
 
 import random
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,9 @@ from beacon import Beacon
 from beacon.embedded import Postgres, Redis
 from benchmarks import deployment, workload
 from benchmarks.sink import Sink
+
+_CODES = 100_000
+"""Codes go to the users numbered below this, and other work to those above."""
 
 
 class Running(NamedTuple):
@@ -38,24 +41,26 @@ def running(**settings: object) -> Iterator[Running]:
             yield Running(beacon, host, sink)
 
 
-def time_codes(system: Running, count: int, first: int = 0) -> list[float]:
+def time_codes(system: Running, count: int, until: Callable[[], bool] = lambda: False) -> list[float]:
     """Milliseconds from just before each OTP's commit until the sink has it. They are sent at random moments."""
     committed = {}
-    for number in range(first, first + count):
-        time.sleep(random.uniform(0.02, 0.12))
+    for number in range(count):
+        if until():
+            break
+        time.sleep(random.uniform(0.02, 0.08))
         system.beacon.send(system.host, deployment.request(number, "OTP"))
         committed[workload.address(number)] = time.monotonic()
         system.host.commit()
     time.sleep(2)
     arrived = system.sink.times(list(committed))
-    if len(arrived) < count:
-        raise click.ClickException(f"{count - len(arrived)} of {count} codes had not arrived after 2 s")
+    if len(arrived) < len(committed):
+        raise click.ClickException(f"{len(committed) - len(arrived)} codes had not arrived after 2 s")
     return [(arrived[address] - at) * 1000 for address, at in committed.items()]
 
 
 def summary(milliseconds: list[float]) -> str:
     cuts = statistics.quantiles(milliseconds, n=100, method="inclusive")
-    return f"p50 {cuts[49]:.0f} ms, p99 {cuts[98]:.0f} ms, slowest {max(milliseconds):.0f} ms"
+    return f"p50 {cuts[49]:.0f} ms, p99 {cuts[98]:.0f} ms, slowest {max(milliseconds):.0f} ms, of {len(milliseconds)} codes"
 
 
 def idle_cpu(seconds: float) -> float:
@@ -69,14 +74,41 @@ def idle_cpu(seconds: float) -> float:
     return (used() - before) / seconds
 
 
-@click.command(help=__doc__)
-@click.option("--count", default=300, show_default=True)
-def main(count: int) -> None:
+def load(system: Running, count: int, type: str) -> None:
+    for start in range(_CODES, _CODES + count, 10_000):
+        numbers = range(start, min(start + 10_000, _CODES + count))
+        system.beacon.send_many(system.host, (deployment.request(number, type) for number in numbers))
+    system.host.commit()
+
+
+def idle(count: int) -> None:
     with running() as system:
-        click.echo(
-            f"Commit to provider, idle, {count} codes from a cold start: {summary(time_codes(system, count))}"
-        )
+        click.echo(f"Idle, from a cold start: {summary(time_codes(system, count))}")
         click.echo(f"Idle CPU: {idle_cpu(10):.1%} of one core")
+
+
+def behind_backlog(size: int) -> None:
+    with running() as system:
+        load(system, size, "OFFER")
+        codes = time_codes(system, _CODES, until=lambda: system.sink.arrivals()["requests"] >= size)
+        click.echo(f"While {size:,} LOW SMS drain: {summary(codes)}")
+
+
+def beside_hanging_email(count: int) -> None:
+    with tempfile.TemporaryDirectory() as name, Sink(3600, Path(name, "sink.log")) as silent:
+        with running(email_url=silent.url) as system:
+            load(system, 20_000, "NEWS")
+            click.echo(f"With 20,000 emails for a provider that hangs: {summary(time_codes(system, count))}")
+
+
+@click.command(help=__doc__)
+@click.option("--count", default=300, show_default=True, help="Codes to time.")
+@click.option("--backlog", "backlogs", default=[100_000], multiple=True, show_default=True)
+def main(count: int, backlogs: list[int]) -> None:
+    idle(count)
+    beside_hanging_email(count)
+    for size in backlogs:
+        behind_backlog(size)
 
 
 if __name__ == "__main__":
