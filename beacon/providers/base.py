@@ -106,6 +106,8 @@ class HttpProvider(ABC):
     """Whether its receipts carry `Message.id`. If not, they are matched by the provider's own id."""
     throttles_by_address: ClassVar[bool] = False
     """Whether a 429 may be about one address, so that a few of them shouldn't hold back the others."""
+    webhook_reply: ClassVar[tuple[str, str]] = ("text/plain", "")
+    """The media type and the body of our answer to a webhook that was stored."""
 
     def __init__(self, options: ProviderOptions, webhook_url: str | None) -> None:
         self.options = options

@@ -112,7 +112,7 @@ class SendGrid(HttpProvider):
         content = [{"type": "text/plain", "value": message.text}] if message.text else []
         if message.html:
             content.append({"type": "text/html", "value": message.html})
-        mail = {
+        mail: dict[str, object] = {
             "personalizations": [{"to": [{"email": message.to}], "custom_args": {"beacon_id": message.id}}],
             "from": self._sender,
             "subject": message.subject,

@@ -130,6 +130,7 @@ class Twilio(HttpProvider):
     name = "twilio"
     channel = Channel.SMS
     options_type = TwilioOptions
+    webhook_reply = ("text/xml", "<Response/>")  # Empty TwiML: send no text in reply.
 
     def __init__(self, options: TwilioOptions, webhook_url: str | None) -> None:
         super().__init__(options, webhook_url)

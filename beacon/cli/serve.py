@@ -1,0 +1,35 @@
+"""`beacon serve`."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from beacon.cli.common import configured
+from beacon.client import Beacon
+
+if TYPE_CHECKING:
+    from flask import Flask
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True)
+@click.option("--workers", type=click.IntRange(1), default=1, show_default=True, help="How many processes.")
+@click.pass_obj
+def serve(config: Path | None, host: str, port: int, workers: int) -> None:
+    """Serve webhooks and unsubscribe links, for a host without Flask."""
+    from beacon import serving
+
+    configured()  # A wrong config stops the command here, rather than each worker in turn.
+    serving.serve(partial(create_app, config), host=host, port=port, workers=workers)
+
+
+def create_app(config: Path | None) -> "Flask":
+    from flask import Flask
+
+    beacon = Beacon.from_config(config)
+    app = Flask("beacon", static_folder=None)
+    app.register_blueprint(beacon.webhooks_blueprint())
+    return app
