@@ -22,6 +22,7 @@ from beacon.pipeline.runtime import Runtime
 from beacon.pipeline.turn import Retry
 from beacon.pipeline.upkeep import keep_up
 from beacon.tasks.config import TICK, UPKEEP, OwnSettingsOnly, broker_priority, configure, queue_name
+from beacon.tasks.shutdown import sigterm_deferred
 
 log = logging.getLogger("beacon")
 
@@ -89,8 +90,9 @@ class Tasks:
 
     def _register(self, name: str, step: Step) -> None:
         def run(task: Any, batch_id: str) -> None:
-            self.runtime.check_in(task.request.hostname, self._slots)
-            if retry := step(self.runtime, batch_id):
-                raise task.retry(args=(retry.batch.id,), countdown=retry.countdown, retry=False)
+            with sigterm_deferred():
+                self.runtime.check_in(task.request.hostname, self._slots)
+                if retry := step(self.runtime, batch_id):
+                    raise task.retry(args=(retry.batch.id,), countdown=retry.countdown, retry=False)
 
         self.app.task(name=name, bind=True, shared=False, max_retries=None)(run)
