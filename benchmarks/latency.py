@@ -42,7 +42,7 @@ def running(**settings: object) -> Iterator[Running]:
 
 
 def time_codes(system: Running, count: int, until: Callable[[], bool] = lambda: False) -> list[float]:
-    """Milliseconds from just before each OTP's commit until the sink has it. They are sent at random moments."""
+    """Milliseconds from just before each OTP's commit until the sink has it. The gaps are random."""
     committed = {}
     for number in range(count):
         if until():
@@ -95,10 +95,13 @@ def behind_backlog(size: int) -> None:
 
 
 def beside_hanging_email(count: int) -> None:
-    with tempfile.TemporaryDirectory() as name, Sink(3600, Path(name, "sink.log")) as silent:
-        with running(email_url=silent.url) as system:
-            load(system, 20_000, "NEWS")
-            click.echo(f"With 20,000 emails for a provider that hangs: {summary(time_codes(system, count))}")
+    with (
+        tempfile.TemporaryDirectory() as name,
+        Sink(3600, Path(name, "sink.log")) as silent,
+        running(email_url=silent.url) as system,
+    ):
+        load(system, 20_000, "NEWS")
+        click.echo(f"With 20,000 emails for a provider that hangs: {summary(time_codes(system, count))}")
 
 
 @click.command(help=__doc__)
