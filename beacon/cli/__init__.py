@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from beacon.cli import notifications, setup
+from beacon.cli.serve import serve
 from beacon.cli.suppressions import suppressions
 from beacon.demo.command import demo
 from beacon.errors import BeaconError
@@ -39,6 +40,7 @@ for command in (
     notifications.status,
     notifications.dlq,
     suppressions,
+    serve,
     sandbox,
 ):
     main.add_command(command)
