@@ -15,8 +15,10 @@ from beacon.sandbox.inbox import Received
 def run(*, once: bool) -> None:
     console = Console(highlight=False, markup=False, soft_wrap=True)
     console.print("Beacon", style="bold")
-    console.print("Starting PostgreSQL, Redis, a Celery worker and beat, all on this machine.", style="dim")
-    console.print("A sandbox stands in for Twilio, SendGrid and Firebase.", style="dim")
+    console.print(
+        "Starting PostgreSQL, Redis, a Celery worker, beat and beacon serve on this machine.", style="dim"
+    )
+    console.print("A sandbox stands in for Twilio, Termii, SendGrid, Mailgun and Firebase.", style="dim")
     with open_stage() as stage:
         for number, step in enumerate(STEPS, 1):
             _take(console, stage, number, step)

@@ -1,4 +1,4 @@
-"""Everything that the tour runs on: servers, a config folder, a worker, beat and the sandbox."""
+"""Everything that the tour runs on: servers, a config folder, a worker, beat, `beacon serve` and the sandbox."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,7 +12,8 @@ import psycopg
 import yaml
 
 from beacon import Beacon, NotificationRequest, NotificationResponse, NotificationStatus, Status
-from beacon.embedded import Postgres, Process, Redis, celery_process, janitor, wait_until
+from beacon.demo.web import serve_process, wait_for_port
+from beacon.embedded import Postgres, Process, Redis, celery_process, free_port, janitor, wait_until
 from beacon.encryption import generate_key
 from beacon.sandbox.sandbox import Sandbox
 
@@ -64,12 +65,15 @@ def open_stage() -> Iterator[Stage]:
         sandbox = stack.enter_context(Sandbox())
 
         config = folder / "beacon.yaml"
+        port = free_port()
+        public_url = f"http://127.0.0.1:{port}"
         settings = {
             "database-url": postgres.create_database(),
             "broker-url": redis.url,
+            "public-url": public_url,
             "encryption-keys": [generate_key()],
             "resolver": "beacon.demo.users:Preferences",
-            "providers": sandbox.providers(folder),
+            "providers": sandbox.providers(folder, fallbacks=True),
         }
         config.write_text(yaml.safe_dump(settings, sort_keys=False))
         copytree(_TEMPLATES, folder / "templates")
@@ -78,8 +82,11 @@ def open_stage() -> Iterator[Stage]:
         beacon.migrate()
 
         stage = Stage(config, beacon, sandbox, [postgres.process, redis.process])
-        for process in (celery_process("worker", config), celery_process("beat", config)):
+        web = serve_process(config, port)
+        for process in (celery_process("worker", config), celery_process("beat", config), web):
             stack.callback(process.kill)  # The data is about to go, so there is no work to finish.
             process.start()
             stage.processes.append(process)
+        wait_for_port(web, port)
+        sandbox.post_receipts_to(public_url)
         yield stage

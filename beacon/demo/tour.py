@@ -11,6 +11,7 @@ from beacon.demo.stage import Stage
 from beacon.demo.users import ADA
 from beacon.errors import BeaconError
 from beacon.sandbox.inbox import Received
+from beacon.suppression import Cause
 
 Step = Callable[[Stage], Iterator[str | Received]]
 
@@ -41,7 +42,7 @@ def commit(stage: Stage) -> Iterator[str | Received]:
     """A transaction commits"""
     stage.commit(_receipt("receipt-1", "12.50"))
     yield "Ada pays 12.50 EUR. Her receipt is sent in the transaction, which commits."
-    stage.reached("receipt-1", Status.SENT)
+    stage.reached("receipt-1", Status.DELIVERED)
     yield from _arrived(stage, "12.50 EUR", "email", "push")
 
 
@@ -62,30 +63,49 @@ def repeated_key(stage: Stage) -> Iterator[str | Received]:
     duplicates = [stage.commit(_receipt("receipt-4", "45.00")).duplicate for _ in range(3)]
     expect("duplicate", duplicates, [False, True, True])
     yield "A request is retried: receipt-4 is committed three times."
-    stage.reached("receipt-4", Status.SENT)
+    stage.reached("receipt-4", Status.DELIVERED)
     _overtake(stage, "receipt-5", "7.80")
     yield from _arrived(stage, "45.00 EUR", "email", "push")
     yield "Each channel got it once."
 
 
-def retry(stage: Stage) -> Iterator[str | Received]:
+def failover(stage: Stage) -> Iterator[str | Received]:
     """A provider fails"""
-    stage.sandbox.fail("twilio", status=503, times=2)
-    stage.commit(
-        NotificationRequest(
-            idempotency_key="login-1",
-            type="OTP",
-            user_id=ADA.user_id,
-            channels=["sms"],
-            context={"code": 482913},
-        )
-    )
-    yield "Ada asks for a code, and Twilio answers 503 twice."
-    [delivery] = stage.reached("login-1", Status.SENT).deliveries
-    expect("refusals", [each.status for each in stage.sandbox.refused if ADA.phone in each.to], [503, 503])
-    expect("attempts", delivery.attempts, 3)
+    stage.sandbox.fail("twilio", status=503)
+    stage.commit(_code("login-1", 482913))
+    yield "Ada asks for a code, and Twilio answers 503."
+    [delivery] = stage.reached("login-1", Status.DELIVERED).deliveries
+    expect("the provider and its attempts", (delivery.provider, delivery.attempts), ("termii", 1))
     yield from _arrived(stage, "482913", "sms")
-    yield "The third attempt got through."
+    yield "Termii took it at once, and its signed report says that it was delivered."
+
+
+def retry(stage: Stage) -> Iterator[str | Received]:
+    """Both providers fail"""
+    for provider in ("twilio", "termii"):
+        stage.sandbox.fail(provider, status=503)
+    stage.commit(_code("login-2", 906152))
+    yield "Ada asks for another, and both answer 503."
+    [delivery] = stage.reached("login-2", Status.DELIVERED).deliveries
+    expect("the provider and its attempts", (delivery.provider, delivery.attempts), ("twilio", 2))
+    yield from _arrived(stage, "906152", "sms")
+    yield "The second attempt got through."
+
+
+def bounce(stage: Stage) -> Iterator[str | Received]:
+    """An email bounces"""
+    address = "gone@example.com"
+    stage.sandbox.report(address, "bounced")
+    stage.commit(_receipt("receipt-6", "18.00", to=Recipient(email=address)))
+    stage.reached("receipt-6", Status.BOUNCED)
+    yield from _arrived(stage, "18.00 EUR", "email")
+    causes = [each.cause for each in stage.beacon.suppressions.lookup(address)]
+    expect("the address's suppressions", causes, [Cause.BOUNCE])
+    yield "SendGrid takes a guest's receipt, then reports that the mailbox doesn't exist."
+    stage.commit(_receipt("receipt-7", "64.00", to=Recipient(email=address)))
+    stage.reached("receipt-7", Status.SUPPRESSED)
+    expect("requests for the address", stage.sandbox.requests(to=address), 1)
+    yield "The address is suppressed: the next email to it reaches no provider."
 
 
 def quiet_hours(stage: Stage) -> Iterator[str | Received]:
@@ -94,9 +114,9 @@ def quiet_hours(stage: Stage) -> Iterator[str | Received]:
     kai = Recipient(phone="+14155550177", email="kai@example.com", timezone=str(night.tzinfo))
     sale = {"title": "Sale", "message": "Half price today"}
     stage.commit(NotificationRequest(idempotency_key="promo-1", type="PROMO", to=kai, context=sale))
-    stage.commit(NotificationRequest(idempotency_key="login-2", type="OTP", to=kai, context={"code": 775104}))
+    stage.commit(NotificationRequest(idempotency_key="login-3", type="OTP", to=kai, context={"code": 775104}))
     yield f"It is {night:%H:%M} for Kai, in {night.tzinfo}. He is sent a promotion, then a code."
-    stage.reached("login-2", Status.SENT)
+    stage.reached("login-3", Status.DELIVERED)
     yield from _arrived(stage, "775104", "sms")
     [held] = stage.reached("promo-1", Status.QUEUED).deliveries
     morning = night.replace(hour=7, minute=0, second=0, microsecond=0)
@@ -105,7 +125,7 @@ def quiet_hours(stage: Stage) -> Iterator[str | Received]:
     yield f"The code went at once. The promotion is held until {morning:%H:%M}, his time."
 
 
-STEPS: list[Step] = [commit, rollback, repeated_key, retry, quiet_hours]
+STEPS: list[Step] = [commit, rollback, repeated_key, failover, retry, bounce, quiet_hours]
 
 
 def where_it_is_night(now: datetime) -> datetime:
@@ -117,17 +137,27 @@ class _Declined(Exception):
     pass
 
 
-def _receipt(key: str, amount: str) -> NotificationRequest:
+def _receipt(key: str, amount: str, to: Recipient | None = None) -> NotificationRequest:
     context = {"amount": Decimal(amount), "currency": "EUR"}
     return NotificationRequest(
-        idempotency_key=key, type="PAYMENT_RECEIPT", user_id=ADA.user_id, context=context
+        idempotency_key=key,
+        type="PAYMENT_RECEIPT",
+        user_id=None if to else ADA.user_id,
+        to=to,
+        context=context,
+    )
+
+
+def _code(key: str, code: int) -> NotificationRequest:
+    return NotificationRequest(
+        idempotency_key=key, type="OTP", user_id=ADA.user_id, channels=["sms"], context={"code": code}
     )
 
 
 def _overtake(stage: Stage, key: str, amount: str) -> None:
     """See a later receipt through, so that an earlier one has had its chance to arrive."""
     stage.commit(_receipt(key, amount))
-    stage.reached(key, Status.SENT)
+    stage.reached(key, Status.DELIVERED)
     _arrived(stage, f"{amount} EUR", "email", "push")
 
 

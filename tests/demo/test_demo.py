@@ -56,7 +56,7 @@ def test_the_demo_stays_up_for_the_commands_it_prints_and_ctrl_c_leaves_nothing(
         url = re.search(r"http://127\.0\.0\.1:\d+", process.output)[0]
         send, status = (shlex.split(line) for line in process.output.splitlines() if " -m beacon " in line)
         subprocess.run(send, check=True)
-        wait_until(lambda: "hello: SENT" in subprocess.check_output(status, text=True))
+        wait_until(lambda: "hello: DELIVERED" in subprocess.check_output(status, text=True))
         assert "Your code is 123456." in requests.get(url, timeout=10).text
         assert stop_and_find_nothing_left(process, signal.SIGINT) == 0
 
