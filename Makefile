@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test faults lint bench
 
 demo: .venv/.installed
 	$(BIN)/beacon demo
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2
+
+# For example: make faults ARGS="--seed 7 --receipts off"
+faults: .venv/.installed
+	$(BIN)/python -m tests.faults $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

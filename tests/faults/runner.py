@@ -1,0 +1,114 @@
+"""One run: a wave of notifications for each fault, which strikes while the wave is being sent."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from random import Random
+
+import psutil
+
+from beacon.embedded import Postgres, Redis
+from tests.faults import leases, workload
+from tests.faults.faults import FAULTS, LATENCY, LEASE, MAX_IN_FLIGHT, TIMEOUT, Strike, Target
+from tests.faults.judge import judge
+from tests.system import System
+
+SETTINGS = {
+    "lease": f"{LEASE}s",
+    "retry": {"attempts": 100, "first-delay": "200ms", "max-delay": "2s"},
+    "breaker": {"cool-down": "1s"},
+    "receipt-wait": "8s",
+}
+
+_OPEN = """
+SELECT (SELECT count(*) FROM beacon.outbox) + (SELECT count(*) FROM beacon.notification_queue)
+     + (SELECT coalesce(sum(cardinality(ids)), 0) FROM beacon.batch)
+"""
+
+
+@dataclass
+class Plan:
+    notifications: int
+    faults: int = len(FAULTS)
+    seed: int = 1
+    receipts: bool = False
+    """Turns on receipts, and the fallback providers."""
+    only: tuple[str, ...] = tuple(FAULTS)
+    """The faults to draw from. Each is used once before any is used again."""
+    kinds: tuple[workload.Kind, ...] = workload.KINDS
+    settings: dict = field(default_factory=dict)
+    patience: float = 45
+    """After the last fault, work is given up once none of it has moved for this long."""
+
+
+def run(plan, folder, say=print):
+    """Play the plan on servers of its own, with logs in `folder`, and return the verdict."""
+    extras = {"receipts": plan.receipts, "fallbacks": plan.receipts}
+    with (
+        Postgres() as postgres,
+        System(folder, postgres, Redis(), **extras, **SETTINGS | plan.settings) as system,
+    ):
+        _start(system)
+        host = workload.Host(system)
+        strikes = []
+        with ThreadPoolExecutor(1) as thread:
+            for fault, steps, random in _script(plan):
+                playing = thread.submit(host.play, steps)
+                strikes.append(_strike(system, fault, steps[0], random))
+                say(f"{len(strikes)}. {fault.name}, while sending to {strikes[-1].provider}")
+                playing.result()
+        _drain(system, plan.patience)
+        verdict = judge(system, host, strikes, receipts=plan.receipts)
+        ended = [each.log.name for each in (system.beat, *system.workers) if not each.running]
+        verdict.violations["processes that ended by themselves"] = ended
+        return verdict
+
+
+def _script(plan):
+    """The seed fixes the faults, their order and the transactions. The scheduler decides the rest."""
+    random = Random(plan.seed)
+    names = []
+    for place in range(plan.faults):
+        names = names or random.sample(plan.only, len(plan.only))
+        size = len(range(place, plan.notifications, plan.faults))
+        yield FAULTS[names.pop()], workload.wave(random, size, plan.kinds), Random(random.random())
+
+
+def _start(system):
+    for roles in system.settings["providers"].values():
+        for provider in roles.values():
+            provider |= {"timeout": f"{TIMEOUT}s", "max-in-flight": MAX_IN_FLIGHT}
+            system.sandbox.slow(provider["name"], LATENCY)
+    system.configure()
+    system.env["PYTHONPATH"] = str(Path(__file__).parents[2])
+    leases.start_log(system)
+    system.start_workers("--concurrency", "5", count=2)
+
+
+def _strike(system, fault, bulk, random):
+    """Wait until the wave's large transaction is partly sent, and strike whoever is busiest."""
+    channel = random.choice(bulk.kind.channels)
+    provider = system.settings["providers"][channel]["primary"]["name"]
+    enough = system.sandbox.requests(provider) + bulk.size * random.uniform(0.2, 0.5)
+    with suppress(TimeoutError):  # its fallback may be taking the wave
+        system.wait(lambda: system.sandbox.requests(provider) >= enough, "the wave", 15)
+    worker, child = leases.busiest(system) or _anyone(system)
+    began = time.time()
+    fault.strike(Target(system, random, worker, child, provider))
+    return Strike(fault, provider, began, time.time())
+
+
+def _anyone(system):
+    worker = system.wait(lambda: next((each for each in system.workers if each.children()), None), "a pool")
+    return worker, psutil.Process(worker.children()[0])
+
+
+def _drain(system, patience):
+    """Wait, giving no help, until nothing is open or nothing moves."""
+    fewest, moved = float("inf"), time.monotonic()
+    while (left := system.sql(_OPEN)[0][0]) and time.monotonic() < moved + patience:
+        if left < fewest:
+            fewest, moved = left, time.monotonic()
+        time.sleep(0.2)
