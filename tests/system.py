@@ -175,6 +175,13 @@ class System:
     def wait_for_outbox(self):
         self.wait(lambda: not self.sql("SELECT FROM beacon.outbox LIMIT 1"), "an empty outbox")
 
+    def wait_until_idle(self):
+        """Until no work is waiting or under way, so that nothing more can be sent."""
+        work = " UNION ALL ".join(
+            f"SELECT 1 FROM beacon.{name}" for name in ("outbox", "notification_queue", "batch")
+        )
+        self.wait(lambda: not self.sql(f"{work} LIMIT 1"), "all work to end")
+
     def wait_for_reason(self, key, reason):
         """The first of the notification's deliveries whose reason holds this text."""
 
