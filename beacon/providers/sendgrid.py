@@ -1,5 +1,6 @@
 """Email through SendGrid's v3 Mail Send API."""
 
+import re
 from base64 import b64decode
 from functools import cached_property
 from typing import Annotated, Any
@@ -92,6 +93,8 @@ class _Event(Struct, gc=False):
 
 _POST = Decoder(list[Raw])  # Each event is decoded apart, so that a malformed one spoils no other.
 _EVENT = Decoder(_Event)
+# Half an emoji in any text would make the whole post unreadable, and the fields that we read hold none.
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 
 
 class SendGrid(HttpProvider):
@@ -133,7 +136,8 @@ class SendGrid(HttpProvider):
 
     def read_receipts(self, webhook: Webhook) -> list[Receipt]:
         self._verify(webhook)
-        events = (decode(_EVENT, raw) for raw in decode(_POST, webhook.body) or ())
+        body = _SURROGATE.sub(rb"\\ufffd", webhook.body)
+        events = (decode(_EVENT, raw) for raw in decode(_POST, body) or ())
         return [receipt for event in events if event and (receipt := event.receipt())]
 
     def _verify(self, webhook: Webhook) -> None:

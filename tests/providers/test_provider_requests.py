@@ -162,3 +162,8 @@ def test_an_emails_headers_go_to_sendgrid(opened, message):
 def test_a_pushs_data_goes_to_firebase_and_cannot_replace_our_id(opened, message):
     request = opened("firebase").protocol.build(message(data={"order": "7", "beacon_id": "other"}))
     assert json.loads(request.body)["message"]["data"] == {"order": "7", "beacon_id": "d-1"}
+
+
+def test_a_push_can_be_acknowledged_only_where_there_is_a_public_url(opened):
+    assert opened("firebase", "https://shop.example.com").protocol.expects_receipts
+    assert not opened("firebase").protocol.expects_receipts
