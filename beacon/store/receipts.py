@@ -37,20 +37,21 @@ ON CONFLICT DO NOTHING RETURNING token
 """
 
 # Rows are locked in id order, as a settlement locks them. What is said about the message that a replay
-# replaced is old news, unless it proves delivery.
+# replaced is old news, unless it proves delivery. Between two reasons for one status, spelling decides.
 _MOVE_FORWARD_ONLY = f"""
 WITH moved AS (
     UPDATE beacon.notification_status AS s
     SET status = r.status, reason = r.reason, provider = coalesce(r.provider, s.provider),
         message_id = coalesce(r.message_id, s.message_id), due_at = NULL, updated_at = now(),
-        failed_at = CASE WHEN r.status = 'FAILED' THEN now() END
+        failed_at = CASE WHEN r.status = 'FAILED' THEN coalesce(s.failed_at, now()) END
     FROM json_to_recordset(%(rows)s::json) AS r(id bigint, status text, reason text, provider text, message_id text)
-    WHERE s.id = r.id AND {_PLACE.format("r.status")} > {_PLACE.format("s.status")}
+    WHERE s.id = r.id
+      AND ({_PLACE.format("r.status")}, r.reason COLLATE "C") > ({_PLACE.format("s.status")}, s.reason COLLATE "C")
       AND (r.status = 'DELIVERED' OR (r.message_id = s.replayed_message_id) IS NOT TRUE)
     RETURNING s.id, s.failed_at
 )
 INSERT INTO beacon.notification_queue (delivery_id, due_at, rank, stage)
-SELECT id, now(), 1, '{DEAD_LETTERS}' FROM moved WHERE failed_at IS NOT NULL
+SELECT id, now(), 1, '{DEAD_LETTERS}' FROM moved WHERE failed_at = now()
 """
 
 _KEEP_EARLY = """
@@ -90,7 +91,13 @@ class _Move(Struct, omit_defaults=True, gc=False):
 
 
 def record(
-    database: Database, signer: Signer, provider: str | None, channel: Channel, receipts: Sequence[Receipt]
+    database: Database,
+    signer: Signer,
+    provider: str | None,
+    channel: Channel,
+    receipts: Sequence[Receipt],
+    *,
+    echoes_id: bool = True,
 ) -> None:
     """Store a verified webhook's receipts in one transaction. Those of other installations are passed over."""
     with database.transaction() as transaction:
@@ -106,7 +113,7 @@ def record(
                 move = _Move(id, status, reason, provider, _storable(receipt.message_id))
                 if id:
                     moves.append(move)
-                elif move.message_id:
+                elif move.message_id and not echoes_id:
                     unmatched.append(move)
             if receipt.address and (receipt.event in _CAUSES or receipt.event is Event.OPTED_IN):
                 with suppress(InvalidRequest):  # we can't have sent to such an address
@@ -151,6 +158,6 @@ def _match(transaction: Transaction, places: list[tuple[str]]) -> list[_Move]:
 
 
 def _apply(transaction: Transaction, moves: list[_Move]) -> None:
-    moves.sort(key=lambda move: (move.id, _ORDER.index(move.status)))
+    moves.sort(key=lambda move: (move.id, _ORDER.index(move.status), move.reason or ""))
     if furthest := {move.id: move for move in moves}:
         transaction.run(_MOVE_FORWARD_ONLY, rows=as_json(list(furthest.values())))

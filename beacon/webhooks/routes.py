@@ -76,7 +76,14 @@ def _take_receipts(beacon: "Beacon", name: str) -> Response:
         headers = cast("Mapping[str, str]", request.headers)
         found = provider.protocol.read_receipts(Webhook(url, headers, _body()))
         if found:
-            receipts.record(beacon.database, beacon.signer, provider.name, provider.channel, found)
+            receipts.record(
+                beacon.database,
+                beacon.signer,
+                provider.name,
+                provider.channel,
+                found,
+                echoes_id=provider.protocol.echoes_id,
+            )
     except RequestEntityTooLarge:
         return _text(413, f"The body is over {MAX_BODY} bytes.")
     except BadSignature as error:
