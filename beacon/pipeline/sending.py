@@ -39,6 +39,7 @@ class _Job(Struct):
     """The providers that it has yet to be offered to."""
     attempts: list[Attempt] = []
     called: bool = False
+    probing: bool = False
 
     def offer_to_next(self) -> None:
         if self.rest:
@@ -154,7 +155,7 @@ class _Line:
             self.waiting = []
             return
         for job in jobs:
-            job.called = True
+            job.called, job.probing = True, grant.refusal == BREAKER_OPEN
             self.in_flight[job.message.id] = job
         if jobs:
             report = self._answered.put
@@ -174,7 +175,14 @@ class _Line:
             self._turn.runtime.marks.record(self._turn.batch.id, marks)
         refused = []
         for job, outcome in done:
-            job.attempts.append((self._provider.name, outcome))
+            if job.probing and outcome.verdict in (Verdict.TRANSIENT, Verdict.ACCOUNT):
+                # The provider was known to be down, so this costs the delivery no attempt.
+                wait = self._turn.runtime.settings.breaker.cool_down
+                job.attempts.append(
+                    (self._provider.name, Outcome(Verdict.THROTTLED, outcome.reason, None, wait))
+                )
+            else:
+                job.attempts.append((self._provider.name, outcome))
             if outcome.verdict is not Verdict.SENT:
                 refused.append((job, outcome))
                 if outcome.verdict is Verdict.ACCOUNT:
