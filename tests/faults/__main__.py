@@ -1,9 +1,11 @@
 """`python -m tests.faults`: the long run, without receipts and with them, side by side."""
 
 import shutil
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import click
@@ -19,7 +21,8 @@ def play(plan):
     title = f"receipts {'on' if plan.receipts else 'off'}"
     folder = Path(tempfile.mkdtemp(prefix="beacon-faults-"))
     started = time.monotonic()
-    verdict = run(plan, folder, say=lambda line: click.echo(f"{title}: {line}", err=True))
+    with redirect_stdout(sys.stderr):  # only the figures go to standard output
+        verdict = run(plan, folder, say=lambda line: print(f"{title}: {line}"))
     counts = verdict.figures | {rule: len(cases) for rule, cases in verdict.violations.items()}
     lines = [f"\n{title}, seed {plan.seed}, {time.monotonic() - started:.0f} s"]
     lines += [f"  {name:<36}{count:>9,}" for name, count in counts.items()]

@@ -43,13 +43,12 @@ def start_log(system):
 
 def busiest(system):
     """The worker, and its pool child, that hold the largest batch. None if no live one holds any."""
-    by_port = {}
-    for worker in system.workers:
-        for pid in worker.children():
-            with suppress(psutil.NoSuchProcess):
-                child = psutil.Process(pid)
-                by_port |= {each.laddr.port: (worker, child) for each in child.net_connections("tcp4")}
-    return next((by_port[port] for (port,) in system.sql(_HOLDERS) if port in by_port), None)
+    workers = {pid: worker for worker in system.workers for pid in worker.children()}
+    pids = {each.laddr.port: each.pid for each in psutil.net_connections("tcp4") if each.pid in workers}
+    for (port,) in system.sql(_HOLDERS):
+        with suppress(KeyError, psutil.NoSuchProcess):
+            return workers[pids[port]], psutil.Process(pids[port])
+    return None
 
 
 def expired(system):

@@ -1,8 +1,9 @@
 """One run: a wave of notifications for each fault, which strikes while the wave is being sent."""
 
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
@@ -47,6 +48,7 @@ def run(plan, folder, say=print):
     """Play the plan on servers of its own, with logs in `folder`, and return the verdict."""
     extras = {"receipts": plan.receipts, "fallbacks": plan.receipts}
     with (
+        _quick_thread_switches(),
         Postgres() as postgres,
         System(folder, postgres, Redis(), **extras, **SETTINGS | plan.settings) as system,
     ):
@@ -59,11 +61,23 @@ def run(plan, folder, say=print):
                 strikes.append(_strike(system, fault, steps[0], random))
                 say(f"{len(strikes)}. {fault.name}, while sending to {strikes[-1].provider}")
                 playing.result()
+                _let_catch_up(system)
         _drain(system, plan.patience)
         verdict = judge(system, host, strikes, receipts=plan.receipts)
         ended = [each.log.name for each in (system.beat, *system.workers) if not each.running]
         verdict.violations["processes that ended by themselves"] = ended
         return verdict
+
+
+@contextmanager
+def _quick_thread_switches():
+    """The sandbox shares this process with the host. Waiting 5 ms for the GIL at each socket call would stall it."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(0.0001)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 def _script(plan):
@@ -103,6 +117,12 @@ def _strike(system, fault, bulk, random):
 def _anyone(system):
     worker = system.wait(lambda: next((each for each in system.workers if each.children()), None), "a pool")
     return worker, psutil.Process(worker.children()[0])
+
+
+def _let_catch_up(system):
+    """Keep the load to what the machine can do: a backlog of receipts would make them all late."""
+    with suppress(TimeoutError):
+        system.wait(lambda: system.sandbox.pending_receipts < 200, "the receipts", 10)
 
 
 def _drain(system, patience):
