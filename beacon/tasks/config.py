@@ -5,7 +5,7 @@ import os
 import runpy
 from typing import Any
 
-from celery import Celery
+from celery import Celery, bootsteps
 from celery.loaders.app import AppLoader
 from kombu import Queue
 
@@ -29,6 +29,18 @@ class OwnSettingsOnly(AppLoader):  # type: ignore[misc]
         return {}
 
 
+class NoRestore(bootsteps.StartStopStep):  # type: ignore[misc]
+    """Keeps a worker from handing its unacknowledged tasks back to Redis, as the relay publishes them anew.
+
+    Kombu tries that even on a connection that has just been lost, and the error ends the worker.
+    """
+
+    requires = ("celery.worker.consumer.tasks:Tasks",)
+
+    def start(self, consumer: Any) -> None:
+        consumer.task_consumer.channel.do_restore = False
+
+
 def queue_name(stage: str) -> str:
     return f"beacon.{stage}"
 
@@ -49,6 +61,7 @@ def configure(app: Celery, beacon: Beacon) -> None:
             merge = isinstance(value, dict) and isinstance(settings.get(key), dict)
             settings[key] = settings[key] | value if merge else value
     app.conf.update(settings)
+    app.steps["consumer"].add(NoRestore)
     # Celery lets these variables beat any setting; when set, they are meant for the host's own Celery.
     app.conf.__class__ = type(
         "Settings", (type(app.conf),), {key: settings[key] for key in _NOT_FROM_ENVIRONMENT}
@@ -64,6 +77,8 @@ def _defaults(broker_url: str, lease: float) -> dict[str, Any]:
         "task_ignore_result": True,
         "broker_transport_options": {
             "global_keyprefix": "beacon:",
+            # PostgreSQL knows what is unfinished. An ack to Redis on a lost connection would end the worker.
+            "ack_emulation": False,
             "socket_timeout": 5,
             "socket_connect_timeout": 2,
             "socket_keepalive": True,
