@@ -55,6 +55,8 @@ class Slots:
 
     def has_room(self, lane: Lane) -> bool:
         free = self._total - _RELAY_SLOTS - self._held.total() - (_KEPT_FOR_HIGH if lane.rank else 0)
+        if lane.stage == ROUTING and lane.rank:  # it is all computing, and a few keep every channel fed
+            free = min(free, self._total // 6)
         return self._held[lane.share] < max(free, 1)
 
     def take(self, lane: Lane) -> None:

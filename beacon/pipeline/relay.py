@@ -17,12 +17,12 @@ _LONGEST_RUN = 1.5
 """A tick comes each second and relieves the relay before it; this covers a late one."""
 _IDLE_PAUSE = 0.016
 _EAGER_PAUSE = 0.002
+_QUICK_TO_TAKE = 200
 _RESCUE_EVERY = 0.5
 _SWEEP_SHARE = 0.05
 """The share of its time that the relay may spend reading each lane from its start."""
 
-# By rank; within one, what is already on its way goes before what is still in the outbox.
-_WATCHED = sorted([*LANES, *(Lane(OUTBOX, rank) for rank in range(ALONE))], key=lambda lane: lane.rank)
+_WATCHED = (*LANES, *(Lane(OUTBOX, rank) for rank in range(ALONE)))
 
 
 class Relay:
@@ -31,6 +31,7 @@ class Relay:
         self._backend = backend
         self._slots = 1
         self._starts: dict[Lane, float] = {}
+        self._served: dict[Lane, float] = {}
         self._next_sweep = 0.0
         self._next_rescue = 0.0
 
@@ -42,11 +43,10 @@ class Relay:
         until = time.monotonic() + (_LONGEST_RUN if self._slots > 2 else 0)
         pause = _IDLE_PAUSE
         while (look := self._look()).turn == turn:
-            small = self._dispatch(look.heads)
+            soon = self._dispatch(look.heads)
             if time.monotonic() > until:
                 return
-            # A small batch comes back at once for its next stage, and someone may be waiting for it.
-            pause = _EAGER_PAUSE if small else min(pause * 1.3, _IDLE_PAUSE)
+            pause = min(max(pause * 1.3, _EAGER_PAUSE), _IDLE_PAUSE) if soon is None else soon
             time.sleep(pause)
 
     def _look(self) -> queue.Look:
@@ -64,28 +64,32 @@ class Relay:
         self._starts = {lane: min(look.heads.get(lane, look.at) - 0.001, look.at - 1) for lane in _WATCHED}
         return look
 
-    def _dispatch(self, heads: dict[Lane, float]) -> bool:
-        """Publish what there is room for. Returns whether any of it was less than a full batch."""
+    def _dispatch(self, heads: dict[Lane, float]) -> float | None:
+        """Publish what there is room for. If there was any, returns how soon to look again."""
         if not heads and time.monotonic() < self._next_rescue:
-            return False
+            return None
         self._next_rescue = time.monotonic() + _RESCUE_EVERY
         with self._runtime.database.autocommit() as connection:
             in_flight = queue.in_flight(connection)
         slots = Slots(self._slots, (each.batch.lane for each in in_flight if not each.overdue))
-        small = False
-        for lane in (lane for lane in _WATCHED if lane in heads):
-            while slots.has_room(queue.worker_lane(lane)):
+        pause = None
+        # Within a rank, the lane that was served longest ago goes first.
+        for lane in sorted(heads, key=lambda lane: (lane.rank, self._served.get(lane, 0))):
+            if slots.has_room(queue.worker_lane(lane)):
                 batch, size = self._take(lane, heads[lane])
+                self._served[lane] = time.monotonic()
                 if batch:
                     slots.take(batch.lane)
                     self._backend.publish(batch)
                 if size < self._runtime.batch_size(lane):
-                    small = True
-                    break
-                if lane.stage == OUTBOX:  # admitting takes a while, and something urgent may have come
+                    # A small batch comes back at once for its next stage, and someone may be waiting for it.
+                    pause = _EAGER_PAUSE if pause is None else pause
+                    continue
+                pause = 0.0
+                if size > _QUICK_TO_TAKE:  # something urgent may have come meanwhile
                     break
         self._take_back([each for each in in_flight if each.overdue])
-        return small
+        return pause
 
     def _take(self, lane: Lane, head: float) -> tuple[Batch | None, int]:
         with self._runtime.database.transaction() as transaction:
