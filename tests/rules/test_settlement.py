@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from beacon import Outcome, Status, Verdict
 from beacon.settings import Retry
-from beacon.settlement import MAX_DOUBTS, Delivery, Judge, backoff
+from beacon.settlement import MAX_DOUBTS, Delivery, Judge, Receipts, backoff
 from tests.rules import seeded
 
 RETRY = Retry()
@@ -20,7 +20,7 @@ def history(outcomes, retry=RETRY):
     """Each settlement of one delivery that meets these outcomes, each when it falls due."""
     delivery, now, settlements = fresh(), 0, []
     for outcome in outcomes:
-        settled = Judge(retry, now).attempted(delivery, "twilio", outcome)
+        settled = Judge(retry, now, Receipts()).attempted(delivery, "twilio", outcome)
         settlements.append(settled)
         if settled.status:
             break

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beacon.lanes import LANES, Lane, Slots
+from beacon.lanes import LANES, ROUTING, Lane, Slots
 from tests.rules import seeded
 
 BULK = [lane for lane in LANES if lane.rank]
@@ -27,9 +27,15 @@ def test_a_share_that_holds_nothing_always_has_room(total, lanes):
 
 
 @seeded
-@given(totals, st.sampled_from(LANES))
+@given(totals, st.sampled_from([lane for lane in LANES if lane.stage != ROUTING or not lane.rank]))
 def test_one_lane_gets_about_half_of_the_slots(total, lane):
     assert total / 2 - 2 <= len(fill(Slots(total, []), [lane])) <= total / 2
+
+
+@seeded
+@given(totals)
+def test_bulk_routing_gets_a_sixth_of_the_slots(total):
+    assert len(fill(Slots(total, []), [Lane(ROUTING, 1), Lane(ROUTING, 2)])) == total // 6
 
 
 @seeded
