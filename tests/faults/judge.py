@@ -46,7 +46,7 @@ class Verdict:
         return {rule: cases for rule, cases in self.violations.items() if cases}
 
 
-def judge(system, host, strikes, *, receipts):
+def judge(system, host, strikes, stalls, *, receipts):
     owed = host.committed()
     keys = {key for key, _ in owed}
     arrivals, strays = defaultdict(list), []
@@ -59,11 +59,12 @@ def judge(system, host, strikes, *, receipts):
     repeated = [copy for copies in arrivals.values() for copy in copies[:-1]]
     vouched = {copy for copy in repeated if receipts and copy.provider not in NOT_VOUCHED_FOR}
     expired = leases.expired(system)
-    doubts = [*_held_by_workers(expired, strikes, arrivals), *_held_by_providers(strikes, arrivals)]
+    doubts = [*_held_by_workers(expired, strikes, arrivals), *_held_by_providers(strikes, stalls, arrivals)]
     statuses = system.sql("SELECT status, count(*) FROM beacon.notification_status GROUP BY 1 ORDER BY 1")
     return Verdict(
         {
             "faults": len(strikes),
+            "unplanned stalls of the sandbox": len(stalls),
             "notifications committed": len(keys),
             "notifications rolled back": host.written - len(keys),
             "deliveries owed": len(owed),
@@ -114,13 +115,14 @@ def _held_by_workers(expired, strikes, arrivals):
             yield Doubt(sent, MAX_IN_FLIGHT)
 
 
-def _held_by_providers(strikes, arrivals):
+def _held_by_providers(strikes, stalls, arrivals):
+    def between(began, ended):
+        return {copy for copies in arrivals.values() for copy in copies if began <= copy.at <= ended}
+
     for strike in strikes:
         if strike.fault.loses_answers:
-            sent = {
-                copy
-                for copies in arrivals.values()
-                for copy in copies
-                if copy.provider == strike.provider and strike.began - LATENCY <= copy.at <= strike.ended
-            }
-            yield Doubt(sent, SPOILED)
+            sent = between(strike.began - LATENCY, strike.ended)
+            yield Doubt({copy for copy in sent if copy.provider == strike.provider}, SPOILED)
+    for span in stalls:
+        sent = between(*span)
+        yield Doubt(sent, len(sent))

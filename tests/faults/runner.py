@@ -11,7 +11,7 @@ from random import Random
 import psutil
 
 from beacon.embedded import Postgres, Redis
-from tests.faults import leases, workload
+from tests.faults import leases, stalls, workload
 from tests.faults.faults import FAULTS, LATENCY, LEASE, MAX_IN_FLIGHT, TIMEOUT, Strike, Target
 from tests.faults.judge import judge
 from tests.system import System
@@ -55,15 +55,15 @@ def run(plan, folder, say=print):
         _start(system)
         host = workload.Host(system)
         strikes = []
-        with ThreadPoolExecutor(1) as thread:
+        with ThreadPoolExecutor(1) as thread, stalls.watching(system.sandbox) as stalled:
             for fault, steps, random in _script(plan):
                 playing = thread.submit(host.play, steps)
                 strikes.append(_strike(system, fault, steps[0], random))
                 say(f"{len(strikes)}. {fault.name}, while sending to {strikes[-1].provider}")
                 playing.result()
                 _let_catch_up(system)
-        _drain(system, plan.patience)
-        verdict = judge(system, host, strikes, receipts=plan.receipts)
+            _drain(system, plan.patience)
+        verdict = judge(system, host, strikes, stalled, receipts=plan.receipts)
         ended = [each.log.name for each in (system.beat, *system.workers) if not each.running]
         verdict.violations["processes that ended by themselves"] = ended
         return verdict

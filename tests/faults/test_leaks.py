@@ -1,7 +1,6 @@
 """Known addresses and a known context go down every path, and must be readable nowhere."""
 
 import subprocess
-import threading
 from base64 import b64encode, urlsafe_b64encode
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ import redis
 
 from beacon import Recipient, Status
 from beacon.tasks import Tasks
+from tests.faults.stalls import repeating
 
 # The fixed parts of the planted values. Each case puts its own number after them.
 PHONE, MAILBOX, TOKEN, TEXT = "41586753", "plantedmailbox", "plantedpushtoken", "plantedcontext"
@@ -45,30 +45,12 @@ def test_the_search_sees_through_encodings(encode, before):
 
 
 @contextmanager
-def listening(listen):
-    """Call `listen`, which waits a moment for news, over and over on a thread."""
-    done = threading.Event()
-
-    def repeat():
-        while not done.is_set():
-            listen()
-
-    thread = threading.Thread(target=repeat)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
-
-
-@contextmanager
 def redis_commands(system):
     seen = []
     with (
         redis.Redis.from_url(system.redis.url, encoding_errors="replace") as client,
         client.monitor() as monitor,
-        listening(lambda: monitor.connection.can_read(0.1) and seen.append(monitor.next_command())),
+        repeating(lambda: monitor.connection.can_read(0.1) and seen.append(monitor.next_command())),
     ):
         yield seen
 
@@ -85,7 +67,7 @@ def celery_events(app):
 
     with app.connection() as connection:
         receiver = app.events.Receiver(connection, handlers={"*": seen.append})
-        with receiver.consumer_context(wakeup=False) as (connection, _, _), listening(listen):
+        with receiver.consumer_context(wakeup=False) as (connection, _, _), repeating(listen):
             yield seen
 
 
