@@ -13,6 +13,7 @@ from beacon.encryption import decode_key
 from beacon.enums import Channel
 from beacon.options import ConfigPath, Options, Seconds, Url
 from beacon.providers import check_keys
+from beacon.watch.settings import Watch
 
 
 def _clear_password(url: SecretStr) -> SecretStr:
@@ -94,6 +95,7 @@ class Settings(Options):
     retry: Retry = Field(default_factory=Retry)
     breaker: Breaker = Field(default_factory=Breaker)
     receipt_wait: Seconds = 60.0
+    watch: Watch = Field(default_factory=Watch)
     sleeping_hours: SleepingHours = Field(default_factory=SleepingHours)
     default_timezone: ZoneInfo = ZoneInfo("UTC")
 

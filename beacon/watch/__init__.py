@@ -1,0 +1,1 @@
+"""Watching items: CSV files in, and notifications out to the subscriptions that match."""

@@ -1,0 +1,25 @@
+"""What passes between the reader of files and the engine."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Problem(NamedTuple):
+    line: int
+    reason: str
+    row: str = ""
+    """As it stood in the file, cut to a readable length."""
+
+
+class Rows(NamedTuple):
+    """A run of a file's good rows, as columns of one length. Each field is trimmed, and holds no NUL."""
+
+    lines: Sequence[int]
+    items: list[str]
+    names: list[str]
+    """As typed; they are compared folded."""
+    values: list[str]
+    problems: list[Problem]
+    """The bad rows of the same run."""
+    bytes_read: int
+    """From the start of the file, for showing progress."""
