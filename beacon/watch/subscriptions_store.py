@@ -1,0 +1,146 @@
+"""The table of subscriptions. A removed one leaves a tombstone, from which workers learn that it has gone."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct, json
+
+from beacon import host_transaction
+from beacon.errors import InvalidRequest
+from beacon.watch.subscription import Subscription
+
+if TYPE_CHECKING:
+    from beacon.store.database import Transaction
+
+_decode = json.Decoder(Subscription).decode
+
+_PUT = """
+INSERT INTO beacon.subscription AS old (id, definition)
+SELECT CAST(definition AS json) ->> 'id', definition FROM CAST(%s AS text) AS definition
+ON CONFLICT (id) DO UPDATE
+SET definition = excluded.definition, written_by = excluded.written_by,
+    sources = array_remove(old.sources, '') || excluded.sources
+RETURNING id"""
+
+_REMOVE = """
+UPDATE beacon.subscription SET definition = NULL, sources = '{}', written_by = pg_current_xact_id()
+WHERE id = %s AND definition IS NOT NULL
+RETURNING id"""
+
+# Each of these two is one statement, so that the snapshot is the very one that the rows were read in.
+_EVERYTHING = """
+SELECT pg_current_snapshot()::text, NULL
+UNION ALL
+SELECT NULL, definition FROM beacon.subscription WHERE definition IS NOT NULL"""
+
+# What the old snapshot couldn't see had either not begun or not ended. Its xmin is no use as a bound: one long
+# transaction would hold it back, and every later row would be read again each time.
+_CHANGED = """
+SELECT pg_current_snapshot()::text, NULL, NULL
+UNION ALL
+SELECT NULL, id, definition FROM beacon.subscription
+WHERE written_by >= pg_snapshot_xmax(%(since)s::pg_snapshot)
+  AND written_by < pg_snapshot_xmax(pg_current_snapshot())
+UNION ALL
+SELECT NULL, id, definition FROM beacon.subscription
+WHERE written_by = ANY (ARRAY(SELECT pg_snapshot_xip(%(since)s::pg_snapshot)))"""
+
+_GET = "SELECT definition FROM beacon.subscription WHERE id = %(id)s AND definition IS NOT NULL"
+
+_PAGE = """
+SELECT definition FROM beacon.subscription
+WHERE id > %(after)s AND definition IS NOT NULL
+  AND (%(wanted)s::jsonb = '{}' OR definition::jsonb @> %(wanted)s::jsonb)
+ORDER BY id LIMIT %(limit)s"""
+
+_ONE_FILE_AT_A_TIME = "SELECT pg_advisory_xact_lock(hashtextextended('beacon.subscription', 0))"
+
+_OF_SOURCE = "SELECT id, definition FROM beacon.subscription WHERE %(source)s = ANY (sources)"
+
+_PUT_UNLESS_ANOTHERS = """
+INSERT INTO beacon.subscription AS old (id, definition, sources)
+SELECT key, value, ARRAY[%(source)s::text] FROM json_each_text(%(definitions)s::json)
+ON CONFLICT (id) DO UPDATE
+SET definition = excluded.definition, written_by = excluded.written_by,
+    sources = CASE WHEN old.definition = excluded.definition THEN old.sources END || excluded.sources
+WHERE old.definition IS NULL OR old.definition = excluded.definition OR %(source)s = ANY (old.sources)
+RETURNING id"""
+
+_SOURCES = "SELECT sources FROM beacon.subscription WHERE id = %(id)s"
+
+_LET_GO = """
+UPDATE beacon.subscription
+SET sources = array_remove(sources, %(source)s), written_by = pg_current_xact_id(),
+    definition = CASE WHEN cardinality(sources) > 1 THEN definition END
+WHERE id = ANY (ARRAY(SELECT json_array_elements_text(%(ids)s::json))) AND %(source)s = ANY (sources)"""
+
+
+class Changes(NamedTuple):
+    put: list[Subscription]
+    removed: list[str]
+    token: str
+    """The `since` of the next call."""
+
+
+class Tally(Struct, frozen=True):
+    """What applying a file did to that file's subscriptions."""
+
+    added: int
+    changed: int
+    removed: int
+    unchanged: int
+
+
+def changes(transaction: "Transaction", since: str | None) -> Changes:
+    """What has committed since an earlier call, in whatever order; with None, every subscription."""
+    rows = transaction.rows(_EVERYTHING) if since is None else transaction.rows(_CHANGED, since=since)
+    return Changes(
+        put=[_decode(row[-1]) for row in rows if row[-1]],
+        removed=[row[1] for row in rows if not row[0] and not row[-1]],
+        token=next(row[0] for row in rows if row[0]),
+    )
+
+
+def put(holder: object, subscription: Subscription) -> None:
+    """In the host's transaction."""
+    host_transaction.execute(holder, _PUT, _text(subscription))
+
+
+def remove(holder: object, id: str) -> bool:
+    """In the host's transaction."""
+    return bool(host_transaction.execute(holder, _REMOVE, id))
+
+
+def get(transaction: "Transaction", id: str) -> Subscription | None:
+    row = transaction.row(_GET, id=id)
+    return _decode(row[0]) if row else None
+
+
+def page(
+    transaction: "Transaction", wanted: dict[str, str], after: str, limit: int | None
+) -> list[Subscription]:
+    """In order of id, those whose fields have the `wanted` values."""
+    rows = transaction.rows(_PAGE, wanted=_text(wanted), after=after, limit=limit)
+    return [_decode(definition) for (definition,) in rows]
+
+
+def replace_source(transaction: "Transaction", source: str, subscriptions: Iterable[Subscription]) -> Tally:
+    """Make these the subscriptions of `source`, writing only the difference."""
+    wanted = {each.id: _text(each) for each in subscriptions}
+    transaction.run(_ONE_FILE_AT_A_TIME)
+    held = dict(transaction.rows(_OF_SOURCE, source=source))
+    differing = {id: definition for id, definition in wanted.items() if held.get(id) != definition}
+    written = transaction.rows(_PUT_UNLESS_ANOTHERS, source=source, definitions=_text(differing))
+    if len(written) < len(differing):
+        taken = min(differing.keys() - {id for (id,) in written})
+        owner = transaction.row(_SOURCES, id=taken)[0][0] or "Python or HTTP"
+        raise InvalidRequest(
+            f"subscription {taken!r}: a different one from {owner} has this id; remove that, or choose another id"
+        )
+    removed = transaction.run(_LET_GO, source=source, ids=_text(list(held.keys() - wanted.keys())))
+    added = len(wanted.keys() - held.keys())
+    return Tally(added, len(differing) - added, removed, len(wanted) - len(differing))
+
+
+def _text(value: object) -> str:
+    return json.encode(value).decode()
