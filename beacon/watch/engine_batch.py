@@ -1,0 +1,87 @@
+"""The work of one transaction, while it is gathered in memory."""
+
+import time
+from copy import copy
+from typing import TYPE_CHECKING, NamedTuple
+
+from beacon.watch import item_store
+from beacon.watch.engine_store import Progress
+from beacon.watch.item_store import Items, Writes
+from beacon.watch.rows import Problem
+
+if TYPE_CHECKING:
+    from beacon.watch.matches import Match
+
+
+class Limits(NamedTuple):
+    """They bound memory and the wait for a commit, and never change the outcome."""
+
+    run: int = 20_000
+    """Rows that are read, and whose items are loaded, at once."""
+    rows: int = 60_000
+    """In a batch, unless its items keep coming up again."""
+    items: int = 250_000
+    characters: int = 64 << 20
+    """Read from files and loaded from items, for a batch."""
+    matches: int = 20_000
+    seconds: float = 5.0
+    problems: int = 10_000
+    """Kept for a file, of bad rows and of bad values each."""
+    frozen_seconds: float = 10.0
+
+
+class Sealed(NamedTuple):
+    """A batch as it is written. It shares nothing that later rows change."""
+
+    items: Writes
+    matches: dict[str, list["Match"]]
+    problems: dict[str, list[Problem]]
+    progress: dict[str, Progress]
+
+
+class Batch:
+    def __init__(self, limits: Limits) -> None:
+        self.items: Items = {}
+        """Every item that the batch's rows name, as it now stands."""
+        self.progress: dict[str, Progress] = {}
+        self.new: set[str] = set()
+        self.changed: set[str] = set()
+        self.rows = self.characters = self.match_count = 0
+        self.scattered = False
+        """Whether the latest rows came back to many of the batch's items, as those of a shuffled file do."""
+        self._limits = limits
+        self._matches: dict[str, list[Match]] = {}
+        self._problems: dict[str, list[Problem]] = {}
+        self._started = time.monotonic()
+
+    def add_matches(self, file_id: str, matches: list["Match"]) -> None:
+        if matches:
+            self._matches.setdefault(file_id, []).extend(matches)
+            self.progress[file_id].matches += len(matches)
+            self.match_count += len(matches)
+
+    def add_problems(self, file_id: str, bad_rows: list[Problem], bad_values: list[Problem]) -> None:
+        progress = self.progress[file_id]
+        for problems, earlier in ((bad_rows, progress.bad_rows), (bad_values, progress.bad_values)):
+            if kept := sorted(problems)[: max(0, self._limits.problems - earlier)]:
+                self._problems.setdefault(file_id, []).extend(kept)
+            progress.unlisted += len(problems) - len(kept)
+        progress.bad_rows += len(bad_rows)
+        progress.bad_values += len(bad_values)
+
+    @property
+    def full(self) -> bool:
+        """A scattered batch stays open for longer, to write each item once instead of once a row."""
+        limits = self._limits
+        return (
+            (self.rows >= limits.rows and not self.scattered)
+            or len(self.items) >= limits.items
+            or self.characters >= limits.characters
+            or self.match_count >= limits.matches
+            or time.monotonic() - self._started >= limits.seconds
+        )
+
+    def seal(self) -> Sealed:
+        writes = item_store.encode(self.items, self.changed & self.new, self.changed - self.new)
+        progress = {id: copy(each) for id, each in self.progress.items()}
+        return Sealed(writes, self._matches, self._problems, progress)

@@ -1,0 +1,82 @@
+"""Files as one stream of rows, from where each had got to."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from beacon.watch.engine_store import Progress
+from beacon.watch.rows import Rows
+
+_NO_ROWS = Rows((), [], [], [], [], 0)
+
+
+class Source(NamedTuple):
+    id: str
+    read: Callable[[int], Iterator[Rows]]
+    """`read(size)` starts from the top. Each run's lines, good or bad, come after those of the run before."""
+    resume: Callable[[int, int], Iterator[Rows]] | None = None
+    """`resume(size, line)` is a `read` that may leave out rows up to that line, to get past them quickly."""
+
+
+class Piece(NamedTuple):
+    """A run of one file's rows, or part of one."""
+
+    file_id: str
+    rows: Rows
+    line: int
+    """The last one, good or bad."""
+    ends_file: bool = False
+
+
+class Feed:
+    def __init__(self, files: Sequence[Source], progress: Mapping[str, Progress], size: int) -> None:
+        self._pieces = _pieces(files, progress, size)
+        self._rest: Piece | None = None
+
+    def take(self, count: int) -> list[Piece]:
+        """About `count` rows, from as many files as that takes. Nothing once all have ended."""
+        taken = []
+        while piece := self._rest or next(self._pieces, None):
+            self._rest = None
+            if count <= 0 and not piece.ends_file:
+                self._rest = piece
+                break
+            if len(piece.rows.lines) > count > 0:
+                line = piece.rows.lines[count - 1]
+                head, tail = _split(piece.rows, line)
+                self._rest = piece._replace(rows=tail)
+                return [*taken, Piece(piece.file_id, head, line)]
+            taken.append(piece)
+            count -= max(1, len(piece.rows.lines) + len(piece.rows.problems))
+        return taken
+
+    def close(self) -> None:
+        self._pieces.close()
+
+
+def _pieces(
+    files: Sequence[Source], progress: Mapping[str, Progress], size: int
+) -> Generator[Piece, None, None]:
+    for file in files:
+        if progress[file.id].done:
+            continue
+        line = progress[file.id].line
+        for rows in file.resume(size, line) if file.resume and line else file.read(size):
+            last = max([*rows.lines[-1:], *(problem.line for problem in rows.problems)], default=0)
+            if last > line:
+                yield Piece(file.id, _split(rows, line)[1], last)
+                line = last
+        yield Piece(file.id, _NO_ROWS, line, ends_file=True)
+
+
+def _split(rows: Rows, line: int) -> tuple[Rows, Rows]:
+    """The rows up to `line`, and those after it."""
+    at = bisect_right(rows.lines, line)
+    before = [problem for problem in rows.problems if problem.line <= line]
+    if not at and not before:
+        return _NO_ROWS, rows
+    after = [problem for problem in rows.problems if problem.line > line]
+    return (
+        Rows(rows.lines[:at], rows.items[:at], rows.names[:at], rows.values[:at], before, 0),
+        Rows(rows.lines[at:], rows.items[at:], rows.names[at:], rows.values[at:], after, rows.bytes_read),
+    )

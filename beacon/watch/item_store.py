@@ -1,0 +1,66 @@
+"""Stored items, many to a statement. Writers first take their turn with `engine_store.replace_version`."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from msgspec import json
+
+from beacon.store.database import Transaction, as_json
+
+Items = dict[str, dict[str, str]]
+
+_LOAD = """
+SELECT '{' || coalesce(string_agg(to_json(id)::text || ':' || attributes, ','), '') || '}'
+FROM json_array_elements_text(%(ids)s::json) AS wanted(key) JOIN beacon.item ON id = key COLLATE "C"
+"""
+_COPY = "COPY beacon.item (id, attributes) FROM STDIN"
+_UPDATE = """
+UPDATE beacon.item SET attributes = value::text FROM json_each(%(items)s::json) WHERE id = key COLLATE "C"
+"""
+_COPY_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
+_ITEMS_PER_STATEMENT = 50_000
+
+_decoder, _encoder = json.Decoder(Items), json.Encoder()
+
+
+class Writes(NamedTuple):
+    """Items as they stood when `encode` was called."""
+
+    copies: list[str]
+    updates: list[str]
+
+
+def load(transaction: Transaction, ids: Collection[str]) -> tuple[Items, int]:
+    """Those that exist, and their size in characters."""
+    (text,) = transaction.row(_LOAD, ids=as_json(ids))
+    return _decoder.decode(text), len(text)
+
+
+def encode(items: Mapping[str, dict[str, str]], new: Collection[str], changed: Collection[str]) -> Writes:
+    return Writes(
+        [_copy_text(items, ids) for ids in _in_index_order(new)],
+        [as_json({id: items[id] for id in ids}) for ids in _in_index_order(changed)],
+    )
+
+
+def write(transaction: Transaction, writes: Writes) -> None:
+    if writes.copies:
+        with transaction.connection.cursor() as cursor, cursor.copy(_COPY) as copy:
+            for text in writes.copies:
+                copy.write(text)
+    for text in writes.updates:
+        transaction.run(_UPDATE, items=text)
+
+
+def _in_index_order(ids: Collection[str]) -> list[list[str]]:
+    ordered = sorted(ids)
+    return [ordered[at : at + _ITEMS_PER_STATEMENT] for at in range(0, len(ordered), _ITEMS_PER_STATEMENT)]
+
+
+def _copy_text(items: Mapping[str, dict[str, str]], ids: list[str]) -> str:
+    # JSON holds no raw tab or line break, so only its backslashes need escaping.
+    documents = _encoder.encode_lines(map(items.__getitem__, ids)).decode().replace("\\", "\\\\")
+    joined = "".join(ids)
+    if any(chr(special) in joined for special in _COPY_ESCAPES):
+        ids = [id.translate(_COPY_ESCAPES) for id in ids]
+    return "\n".join(map("\t".join, zip(ids, documents.split("\n"), strict=False))) + "\n"
