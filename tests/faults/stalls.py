@@ -37,10 +37,12 @@ def watching(sandbox):
     def probe():
         began = time.time()
         time.sleep(_PROBE_EVERY)
-        connection.request("GET", "/requests")
-        connection.getresponse().read()
+        # A new connection each time, since a busy sandbox is slowest to accept those.
+        with closing(HTTPConnection(urlsplit(sandbox.url).netloc)) as connection:
+            connection.request("GET", "/requests")
+            connection.getresponse().read()
         if time.time() - began > TIMEOUT / 2:
             spans.append((began - LATENCY, time.time() + TIMEOUT / 4))  # it has a backlog to read
 
-    with closing(HTTPConnection(urlsplit(sandbox.url).netloc)) as connection, repeating(probe):
+    with repeating(probe):
         yield spans
