@@ -1,6 +1,7 @@
 """One spelling for each address, for sending and for suppression alike."""
 
 import re
+from collections.abc import Callable
 
 from beacon.enums import Channel
 from beacon.errors import InvalidRequest
@@ -62,4 +63,9 @@ def _token(text: str) -> str:
     return text
 
 
-_RULES = {Channel.SMS: _phone, Channel.EMAIL: _email, Channel.PUSH: _token}
+_RULES: dict[Channel, Callable[[str], str]] = {
+    Channel.SMS: _phone,
+    Channel.EMAIL: _email,
+    Channel.PUSH: _token,
+    Channel.NOTIFIER: str,
+}

@@ -24,6 +24,8 @@ class NotificationType(Options):
         return self.priority is not Priority.LOW if self.transactional is None else self.transactional
 
 
+ITEM_MATCH = "ITEM_MATCH"
+
 _ALERT = {"priority": "high", "channels": ["push", "email", "sms"]}
 _RECORD = {"priority": "medium", "channels": ["email", "push"]}
 _MARKETING = {"priority": "low", "channels": ["push", "email"], "transactional": False}
@@ -34,6 +36,7 @@ _BUILT_IN: dict[str, Mapping[str, object]] = {
     "SYSTEM_ALERT": _ALERT,
     "PAYMENT_RECEIPT": _RECORD,
     "ORDER_CONFIRMATION": _RECORD,
+    ITEM_MATCH: {"priority": "medium", "channels": ["email", "push", "sms"]},
     "PROMO": _MARKETING,
     "ENGAGEMENT": _MARKETING,
 }

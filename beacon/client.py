@@ -1,7 +1,7 @@
 """The object that a host holds."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from flask import Blueprint, Flask
 
     from beacon.store.database import Database
+    from beacon.watch.items import Items
+    from beacon.watch.subscriptions import Subscriptions
 
 
 class Beacon:
@@ -66,6 +68,18 @@ class Beacon:
         with self.database.transaction() as transaction:
             return Signer(cluster.secret(transaction, self.payloads.keyring))
 
+    @cached_property
+    def subscriptions(self) -> "Subscriptions":
+        from beacon.watch.subscriptions import Subscriptions
+
+        return Subscriptions(self)
+
+    @cached_property
+    def items(self) -> "Items":
+        from beacon.watch.items import Items
+
+        return Items(self)
+
     def send(self, transaction: object, request: NotificationRequest) -> NotificationResponse:
         """Send `request` if, and only if, `transaction` commits.
 
@@ -101,6 +115,19 @@ class Beacon:
         from beacon.webhooks import blueprint
 
         return blueprint(self)
+
+    def items_blueprint(
+        self, *, authorize: Callable[[], object] | None = None, public: bool = False
+    ) -> "Blueprint":
+        """`GET /<id>`. It needs `authorize`, which is called for each request, or `public=True`."""
+        from beacon.watch.web import items_blueprint
+
+        return items_blueprint(self, authorize=authorize, public=public)
+
+    def subscriptions_blueprint(self, *, authorize: Callable[[], object]) -> "Blueprint":
+        from beacon.watch.web import subscriptions_blueprint
+
+        return subscriptions_blueprint(self, authorize=authorize)
 
     def exempt_public_paths(self, app: "Flask") -> None:
         """Let the routes of `webhooks_blueprint`, and no others, past the app's login and CSRF checks."""

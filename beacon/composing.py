@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import json
+
 from beacon.catalog import NotificationType
 from beacon.enums import Channel, Priority, Status
 from beacon.errors import describe
@@ -34,8 +36,11 @@ class Composer:
         to: Destination,
         context: dict[str, Any],
     ) -> Message:
-        template = self._template(type, to.locale)
         id = self._signer.message_id(delivery_id)
+        if self._channel is Channel.NOTIFIER:
+            text = json.encode({"id": id, "notifier": to.address} | context | {"id": id}).decode()
+            return Message(id, self._channel, to.address, text, type=type, priority=priority)
+        template = self._template(type, to.locale)
         headers = data = None
         if self._public_url and self._channel is Channel.PUSH:
             data = {"beacon_ack": self._public_url + self._signer.acknowledge_path(id)}

@@ -60,7 +60,7 @@ def _expand(value: Any, at: str) -> Any:
     for match in _VARIABLE.finditer(value):
         if match[2] is None and not os.environ.get(match[1]):
             problem = f"{at}: the environment variable {match[1]} is not set"
-            if at.startswith("providers."):
+            if at.startswith(("providers.", "watch.notifiers.")):
                 return Unset(problem)
             raise ConfigError(problem)
     return _VARIABLE.sub(lambda match: os.environ.get(match[1]) or match[2], value)

@@ -47,7 +47,9 @@ def outbox_rows(
         key, to = request.idempotency_key, request.to
         envelope = Envelope(
             kind.channels if request.channels is None else cast("tuple[Channel, ...]", request.channels),
-            Contact(to.phone, to.email, to.push_tokens or (), _text(to.locale), _text(to.timezone))
+            Contact(
+                to.phone, to.email, to.push_tokens or (), _text(to.locale), _text(to.timezone), to.notifier
+            )
             if to
             else None,
             request.scheduled_at.timestamp() if request.scheduled_at else None,

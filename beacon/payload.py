@@ -18,6 +18,7 @@ class Contact(Struct, array_like=True, omit_defaults=True, gc=False):
     push_tokens: Sequence[str] = ()
     locale: str | None = None
     timezone: str | None = None
+    notifier: str | None = None
 
 
 class Envelope(Struct, array_like=True, omit_defaults=True, gc=False):

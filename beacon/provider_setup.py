@@ -1,6 +1,8 @@
 """Open a provider as the settings describe it."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from beacon.config_file import require_set
 from beacon.enums import Channel
@@ -11,7 +13,13 @@ from beacon.signing import PREFIX
 
 
 def open_configured(settings: Settings, folder: Path, channel: Channel, role: str) -> Provider:
-    values, at = settings.providers[channel].by_role()[role], f"providers.{channel}.{role}"
+    values = settings.providers[channel].by_role()[role]
+    return open_values(settings, folder, channel, values, f"providers.{channel}.{role}")
+
+
+def open_values(
+    settings: Settings, folder: Path, channel: Channel, values: Mapping[str, Any], at: str
+) -> Provider:
     require_set(values)
     provider = open_provider(
         {"timeout": f"{min(10, settings.lease / 3):.3f}s", **values},

@@ -71,6 +71,8 @@ class Recipient:
     push_tokens: Sequence[str] = field(default=(), repr=False)
     locale: str | None = None
     timezone: str | None = None
+    notifier: str | None = None
+    """For the channel `notifier`."""
 
     def __post_init__(self) -> None:
         self.phone = normalise(Channel.SMS, self.phone) if self.phone else None
@@ -80,8 +82,10 @@ class Recipient:
             if len(tokens) > MAX_PUSH_TOKENS:
                 raise InvalidRequest(f"a Recipient has at most {MAX_PUSH_TOKENS} push tokens")
             self.push_tokens = tuple(normalise(Channel.PUSH, token) for token in tokens)
-        elif not (self.phone or self.email):
+        elif not (self.phone or self.email or self.notifier):
             raise InvalidRequest("a Recipient needs a phone, an email or push tokens")
+        if self.notifier:
+            self.notifier = identifier(self.notifier, "notifier")
         if self.locale:
             require_locale(self.locale)
         if self.timezone and find_zone(str(self.timezone)) is None:

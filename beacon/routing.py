@@ -12,6 +12,13 @@ from beacon.quiet_hours import window
 
 Person = NotificationPreference | Contact
 
+_FIELDS = {
+    Channel.SMS: "phone",
+    Channel.EMAIL: "email",
+    Channel.PUSH: "push_tokens",
+    Channel.NOTIFIER: "notifier",
+}
+
 
 class Undeliverable(Exception):
     """The end of a notification or of a delivery, before any provider is called."""
@@ -72,7 +79,7 @@ def _addresses(channel: Channel, person: Person) -> list[str]:
         person.channels is None or channel in person.channels
     ):
         raise Undeliverable(Status.SUPPRESSED, f"the user has turned {channel} off")
-    given: object = {Channel.SMS: person.phone, Channel.EMAIL: person.email}.get(channel, person.push_tokens)
+    given = getattr(person, _FIELDS[channel], None)
     if not given:
         raise Undeliverable(Status.SUPPRESSED, f"no {channel} address")
     addresses: dict[str, None] = {}

@@ -102,6 +102,8 @@ class Settings(Options):
     @model_validator(mode="after")
     def _providers_have_known_keys(self) -> Self:
         for channel, providers in self.providers.items():
+            if channel is Channel.NOTIFIER:
+                raise ValueError("providers.notifier: set notifiers under watch.notifiers")
             for role, values in providers.by_role().items():
                 check_keys(values, channel, f"providers.{channel}.{role}")
             if providers.fallback and providers.fallback["name"] == providers.primary["name"]:

@@ -17,7 +17,7 @@ from beacon.errors import InvalidRequest, TemplateError
 
 log = logging.getLogger("beacon")
 
-_PLACEHOLDER = re.compile(r"\$\{ *([\w.-]+) *\}")
+_PLACEHOLDER = re.compile(r"\$\{ *([\w.-]+(?: [\w.-]+)*) *\}")
 _MISSING = object()
 _FIELDS = {
     Channel.SMS: {"text": "text"},
@@ -138,6 +138,8 @@ def _section(path: Path, name: str, values: object) -> tuple[Channel, dict[str, 
         channel = Channel(name)
     except InvalidRequest as error:
         raise TemplateError(f"{path.name}: {error}") from None
+    if channel not in _FIELDS:
+        raise TemplateError(f"{path.name}: {channel} takes no template")
     known = _FIELDS[channel]
     if not isinstance(values, dict) or not all(k in known and isinstance(v, str) for k, v in values.items()):
         raise TemplateError(f"{path.name}: {channel} takes {', '.join(known)}, each as text")

@@ -56,7 +56,7 @@ def _deliveries(
 ) -> list[NewDelivery]:
     deliveries = []
     seal, rank = runtime.payloads.seal_destination, notification.rank
-    routes = routing.fan_out(envelope.channels, person, runtime.settings.providers, now)
+    routes = routing.fan_out(envelope.channels, person, runtime.providers, now)
     for id, (channel, to) in enumerate(routes, notification.id + 1):
         if isinstance(to, Undeliverable):
             deliveries.append(

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
+from itertools import chain
 
 from beacon.client import Beacon
 from beacon.enums import Channel
@@ -17,9 +18,11 @@ from beacon.ports import DedupStore
 from beacon.provider_setup import open_configured
 from beacon.providers import NotificationProvider, Provider
 from beacon.providers.base import HttpProvider
+from beacon.providers.bulk import BulkProvider
 from beacon.quiet_hours import QuietHours
 from beacon.settlement import Receipts
 from beacon.store import cluster
+from beacon.watch.notifiers import open_notifiers
 
 _CHECK_IN_EVERY = 2.0
 
@@ -44,10 +47,17 @@ class Runtime:
     @cached_property
     def providers(self) -> dict[Channel, list[Provider]]:
         """Each channel's providers, the primary first."""
-        return {
-            channel: [self._open(channel, role) for role in roles.by_role()]
-            for channel, roles in self.settings.providers.items()
-        }
+        settings, folder = self.settings, self.beacon.folder
+        with self.host.context():
+            found = {
+                channel: [open_configured(settings, folder, channel, role) for role in roles.by_role()]
+                for channel, roles in settings.providers.items()
+            }
+            found[Channel.NOTIFIER] = open_notifiers(settings, folder)
+        for provider in chain(*found.values()):
+            if not isinstance(provider.protocol, HttpProvider | BulkProvider):
+                provider.protocol = _InContext(provider.protocol, self.host.context)
+        return found
 
     @cached_property
     def marks(self) -> DedupStore:
@@ -85,13 +95,6 @@ class Runtime:
             self._checked_in = time.monotonic()
             with suppress(MissingKey):  # deliveries report that
                 _ = self.beacon.signer  # even an idle worker wraps it under a new first key
-
-    def _open(self, channel: Channel, role: str) -> Provider:
-        with self.host.context():
-            provider = open_configured(self.settings, self.beacon.folder, channel, role)
-        if not isinstance(provider.protocol, HttpProvider):
-            provider.protocol = _InContext(provider.protocol, self.host.context)
-        return provider
 
 
 class _InContext:

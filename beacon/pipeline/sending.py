@@ -53,8 +53,11 @@ def send(turn: Turn, channel: Channel, messages: list[tuple[Delivery, Message]])
         return
     answered: SimpleQueue[tuple[_Line, Message, Outcome]] = SimpleQueue()
     lines = tuple(_Line(turn, provider, answered) for provider in turn.runtime.providers[channel])
-    # After a send that ended in doubt, the other provider goes first.
-    jobs = [_Job(each, message, lines[::-1] if each.doubts % 2 else lines) for each, message in messages]
+    if channel is Channel.NOTIFIER:  # each has its own destination, and the first takes the unnamed ones
+        named = {line.provider.name: (line,) for line in lines}
+        jobs = [_Job(each, message, named.get(message.to, lines[:1])) for each, message in messages]
+    else:  # after a send that ended in doubt, the other provider goes first
+        jobs = [_Job(each, message, lines[::-1] if each.doubts % 2 else lines) for each, message in messages]
     for job in jobs if _open_marks(turn) else ():
         job.offer_to_next()
     while any(line.waiting or line.in_flight for line in lines):
@@ -109,7 +112,7 @@ def _settle(turn: Turn, jobs: list[_Job]) -> None:
         else:
             turn.settlements.append(judge.put_back(job.delivery))
     waits = [outcome.retry_after or 0 for job in jobs if not job.called for _, outcome in job.attempts]
-    if waits and turn.batch.lane.rank:
+    if waits and turn.batch.lane.rank and turn.batch.lane.stage != Channel.NOTIFIER:
         with suppress(DatabaseUnavailable):
             gates.pause_bulk(turn.runtime.database, turn.batch.lane.stage, judge.now + min(waits))
 
@@ -124,7 +127,7 @@ class _Line:
         self.in_flight: dict[str, _Job] = {}
         self.not_before = 0.0
         self._turn = turn
-        self._provider = provider
+        self.provider = provider
         self._answered = answered
         self._name = f"{provider.channel}:{provider.name}"
         self._gate = Gate(
@@ -139,7 +142,7 @@ class _Line:
 
     @property
     def room(self) -> int:
-        return self._provider.options.max_in_flight - len(self.in_flight)
+        return self.provider.options.max_in_flight - len(self.in_flight)
 
     def start_calls(self) -> None:
         """Jobs that are dropped here, for want of time or of a mark, go back to the queue untried."""
@@ -159,7 +162,7 @@ class _Line:
             self.in_flight[job.message.id] = job
         if jobs:
             report = self._answered.put
-            self._provider.transport.start(
+            self.provider.transport.start(
                 [job.message for job in jobs],
                 self._last_start,
                 lambda sent, outcome: report((self, sent, outcome)),
@@ -179,14 +182,14 @@ class _Line:
                 # The provider was known to be down, so this costs the delivery no attempt.
                 wait = self._turn.runtime.settings.breaker.cool_down
                 job.attempts.append(
-                    (self._provider.name, Outcome(Verdict.THROTTLED, outcome.reason, None, wait))
+                    (self.provider.name, Outcome(Verdict.THROTTLED, outcome.reason, None, wait))
                 )
             else:
-                job.attempts.append((self._provider.name, outcome))
+                job.attempts.append((self.provider.name, outcome))
             if outcome.verdict is not Verdict.SENT:
                 refused.append((job, outcome))
                 if outcome.verdict is Verdict.ACCOUNT:
-                    self._turn.report(f"{self._provider.name} refuses our account: {outcome.reason}")
+                    self._turn.report(f"{self.provider.name} refuses our account: {outcome.reason}")
                 if outcome.verdict in _TRY_NEXT_PROVIDER or (
                     outcome.verdict is Verdict.THROTTLED and _high(job)
                 ):
@@ -206,7 +209,7 @@ class _Line:
             lambda state, now: self._gate.admit(state, wanted, now, high=high),
         )
         self._healthy = not state.failures
-        if self._healthy and not grant.refusal and self._provider.options.rate_limit is None:
+        if self._healthy and not grant.refusal and self.provider.options.rate_limit is None:
             self._trusted_until = time.monotonic() + _TRUST_OPEN_GATE
         return grant
 
@@ -219,9 +222,9 @@ class _Line:
         was_open, state = gates.change(self._turn.runtime.database, self._name, learn)
         self._healthy, self._trusted_until = not state.failures, 0.0
         if state.open_until and not was_open:
-            log.error("%s keeps failing, so its breaker is open: %s", self._provider.name, state.reason)
+            log.error("%s keeps failing, so its breaker is open: %s", self.provider.name, state.reason)
         elif was_open and not state.open_until:
-            log.warning("%s works again, so its breaker is closed", self._provider.name)
+            log.warning("%s works again, so its breaker is closed", self.provider.name)
 
     def _claim(self, jobs: list[_Job]) -> bool:
         in_time = time.monotonic() < self._last_start
@@ -231,8 +234,8 @@ class _Line:
 
     def _turn_away(self, grant: Grant) -> None:
         """No attempt is used up. Only a provider that is down is passed over, unless the job is HIGH."""
-        reason = f"{self._provider.name}: {grant.refusal or 'over its rate-limit'}"
-        refusal = (self._provider.name, Outcome(Verdict.THROTTLED, reason, retry_after=grant.wait))
+        reason = f"{self.provider.name}: {grant.refusal or 'over its rate-limit'}"
+        refusal = (self.provider.name, Outcome(Verdict.THROTTLED, reason, retry_after=grant.wait))
         jobs, self.waiting = self.waiting, []
         for job in jobs:
             job.attempts.append(refusal)
@@ -240,7 +243,7 @@ class _Line:
                 job.offer_to_next()
 
     def _suppress(self, refused: list[tuple[_Job, Outcome]]) -> None:
-        runtime, channel = self._turn.runtime, self._provider.channel
+        runtime, channel = self._turn.runtime, self.provider.channel
         entries = [
             (runtime.beacon.signer.address_hash(channel, job.message.to), _SUPPRESSING[outcome.verdict])
             for job, outcome in refused
@@ -251,7 +254,7 @@ class _Line:
                 suppressions.add(transaction, channel, entries)
 
     def _key(self, job: _Job) -> str:
-        return f"{job.delivery.id}:{self._provider.name}"
+        return f"{job.delivery.id}:{self.provider.name}"
 
 
 def _high(job: _Job) -> bool:

@@ -3,8 +3,6 @@
 from beacon.pipeline.runtime import Runtime
 from beacon.store import receipts
 
-EVERY = 2.0
-
 
 def keep_up(runtime: Runtime) -> None:
     receipts.match_early(runtime.database)

@@ -18,6 +18,7 @@ from beacon.providers.base import (
     Transport,
 )
 from beacon.providers.blocking import BlockingTransport
+from beacon.providers.bulk import BulkProvider
 from beacon.providers.console import Console
 from beacon.providers.firebase import Firebase
 from beacon.providers.mailgun import Mailgun
@@ -47,6 +48,8 @@ class Provider:
             from beacon.providers.engine import HttpTransport
 
             return HttpTransport(self.protocol, self.options)
+        if isinstance(self.protocol, BulkProvider):
+            return self.protocol
         return BlockingTransport(self.protocol, self.options)
 
 

@@ -18,7 +18,7 @@ _IN_DOUBT = re.compile(
 )
 
 
-def _verdict_on(error: BaseException) -> Verdict:
+def verdict_on(error: BaseException) -> Verdict:
     """UNKNOWN if the error, or one that it wraps, is a time-out or a broken connection."""
     seen = set()
     link: BaseException | None = error
@@ -99,7 +99,7 @@ class _Pool:
         try:
             answer = self._provider.send(message)
         except BaseException as error:
-            return raised(_verdict_on(error), self._name, "send()", error)
+            return raised(verdict_on(error), self._name, "send()", error)
         if isinstance(answer, Outcome):
             return answer
         if answer is None or isinstance(answer, str):

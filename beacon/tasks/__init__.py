@@ -15,23 +15,17 @@ from beacon.enums import Channel
 from beacon.errors import BeaconError, DatabaseError, trace
 from beacon.lanes import DEAD_LETTERS, ROUTING, Batch
 from beacon.pipeline.delivery import deliver
+from beacon.pipeline.duties import STEPS, Duty, Step, duties
 from beacon.pipeline.fan_out import route
 from beacon.pipeline.hooks import announce
 from beacon.pipeline.relay import Relay
 from beacon.pipeline.runtime import Runtime
 from beacon.pipeline.turn import Retry
 from beacon.pipeline.upkeep import keep_up
-from beacon.tasks.config import TICK, UPKEEP, OwnSettingsOnly, broker_priority, configure, queue_name
+from beacon.tasks.config import OwnSettingsOnly, broker_priority, configure, queue_name
 from beacon.tasks.shutdown import sigterm_deferred
 
 log = logging.getLogger("beacon")
-
-Step = Callable[[Runtime, str], Retry | None]
-_TASKS: dict[str, tuple[str, Step]] = {
-    ROUTING: ("beacon.route", route),
-    DEAD_LETTERS: ("beacon.dead_letters", announce),
-    **{channel.value: (f"beacon.send_{channel}", deliver) for channel in Channel},
-}
 
 
 class Tasks:
@@ -41,11 +35,12 @@ class Tasks:
         self.app = Celery("beacon", set_as_current=False, fixups=[], loader=OwnSettingsOnly)
         self._beacon = beacon
         self._slots = 1
-        configure(self.app, beacon)
-        self._register_tick(TICK, lambda: Relay(self.runtime, self).run())
-        self._register_tick(UPKEEP, lambda: keep_up(self.runtime))
-        for name, step in _TASKS.values():
-            self._register(name, step)
+        due = duties(beacon.settings)
+        configure(self.app, beacon, due)
+        for duty in due:
+            self._register_duty(duty)
+        for step in STEPS.values():
+            self._register_step(step)
         signals.celeryd_after_setup.connect(self._start, weak=False)
 
     @cached_property
@@ -54,7 +49,7 @@ class Tasks:
 
     def publish(self, batch: Batch) -> None:
         self.app.send_task(
-            _TASKS[batch.lane.stage][0],
+            STEPS[batch.lane.stage].name,
             (batch.id,),
             queue=queue_name(batch.lane.stage),
             priority=broker_priority(batch.lane.rank),
@@ -76,23 +71,23 @@ class Tasks:
 
         gc.freeze()
 
-    def _register_tick(self, name: str, duty: Callable[[], None]) -> None:
+    def _register_duty(self, duty: Duty) -> None:
         def tick(task: Any) -> None:
             try:
                 self.runtime.check_in(task.request.hostname, self._slots)
-                duty()
+                duty.run(self.runtime, self)
             except DatabaseError as error:
-                log.error("%s is waiting: %s", name, error)
+                log.error("%s is waiting: %s", duty.name, error)
             except (ConnectionError, OperationalError):
-                log.error("%s is waiting: the broker can't be reached", name)
+                log.error("%s is waiting: the broker can't be reached", duty.name)
 
-        self.app.task(name=name, bind=True, shared=False, send_events=False)(tick)
+        self.app.task(name=duty.name, bind=True, shared=False, send_events=False)(tick)
 
-    def _register(self, name: str, step: Step) -> None:
+    def _register_step(self, step: Step) -> None:
         def run(task: Any, batch_id: str) -> None:
             with sigterm_deferred():
                 self.runtime.check_in(task.request.hostname, self._slots)
-                if retry := step(self.runtime, batch_id):
+                if retry := step.run(self.runtime, batch_id):
                     raise task.retry(args=(retry.batch.id,), countdown=retry.countdown, retry=False)
 
-        self.app.task(name=name, bind=True, shared=False, max_retries=None)(run)
+        self.app.task(name=step.name, bind=True, shared=False, max_retries=None)(run)

@@ -3,6 +3,7 @@
 import logging
 import os
 import runpy
+from functools import partial
 from typing import Any
 
 from celery import Celery, bootsteps
@@ -12,10 +13,7 @@ from kombu import Queue
 from beacon.client import Beacon
 from beacon.errors import ConfigError
 from beacon.lanes import ROUTING, STAGES
-from beacon.pipeline import upkeep
-
-TICK = "beacon.relay"
-UPKEEP = "beacon.upkeep"
+from beacon.pipeline.duties import Duty
 
 # The celeryconfig.py may be that of the host's own Celery, whose broker, schedule and tasks aren't ours.
 _TUNABLE = ("worker_", "event_", "broker_transport_options", "broker_use_ssl", "task_send_sent_event")
@@ -50,10 +48,10 @@ def broker_priority(rank: int) -> int:
     return 3 * rank
 
 
-def configure(app: Celery, beacon: Beacon) -> None:
+def configure(app: Celery, beacon: Beacon, duties: list[Duty]) -> None:
     if beacon.settings.broker_url is None:
         raise ConfigError("broker-url: this key is required to run Celery")
-    settings = _defaults(beacon.settings.broker_url.get_secret_value(), beacon.settings.lease)
+    settings = _defaults(beacon.settings.broker_url.get_secret_value(), beacon.settings.lease, duties)
     if (overrides := beacon.folder / "celeryconfig.py").exists():
         for key, value in runpy.run_path(str(overrides)).items():
             if not key.startswith(_TUNABLE):
@@ -67,10 +65,10 @@ def configure(app: Celery, beacon: Beacon) -> None:
         "Settings", (type(app.conf),), {key: settings[key] for key in _NOT_FROM_ENVIRONMENT}
     )
     for name in ("celery.app.trace", "celery.worker.strategy", "celery.worker.request", "celery.beat"):
-        logging.getLogger(name).addFilter(_not_a_routine_tick)
+        logging.getLogger(name).addFilter(partial(_not_a_routine_tick, duties))
 
 
-def _defaults(broker_url: str, lease: float) -> dict[str, Any]:
+def _defaults(broker_url: str, lease: float, duties: list[Duty]) -> dict[str, Any]:
     return {
         **dict.fromkeys(("broker_url", "broker_read_url", "broker_write_url"), broker_url),
         "result_backend": None,
@@ -91,7 +89,7 @@ def _defaults(broker_url: str, lease: float) -> dict[str, Any]:
         "beat_scheduler": "celery.beat:Scheduler",
         "beat_schedule": {
             name: {"task": name, "schedule": every, "options": {"queue": queue_name(ROUTING), "expires": 3}}
-            for name, every in ((TICK, 1.0), (UPKEEP, upkeep.EVERY))
+            for name, every, _ in duties
         },
         # Most slots wait on the network, and some must stay free for HIGH; see beacon.lanes.Slots.
         "worker_pool": "prefork",
@@ -106,5 +104,5 @@ def _defaults(broker_url: str, lease: float) -> dict[str, Any]:
     }
 
 
-def _not_a_routine_tick(record: logging.LogRecord) -> bool:
-    return record.levelno > logging.INFO or not any(name in record.getMessage() for name in (TICK, UPKEEP))
+def _not_a_routine_tick(duties: list[Duty], record: logging.LogRecord) -> bool:
+    return record.levelno > logging.INFO or not any(duty.name in record.getMessage() for duty in duties)

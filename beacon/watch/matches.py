@@ -1,0 +1,59 @@
+"""A match is a notification, written in the transaction that stores its row."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, json
+
+from beacon.catalog import ITEM_MATCH
+from beacon.context import MAX_BYTES
+from beacon.enums import Channel
+from beacon.request import NotificationRequest, Recipient, notification_id
+from beacon.watch.subscription import Subscription
+
+if TYPE_CHECKING:
+    from beacon.client import Beacon
+    from beacon.store.database import Transaction
+
+_PER_STATEMENT = 500
+_MAX_ATTRIBUTES_BYTES = MAX_BYTES // 2
+
+
+class Match(Struct, gc=False):
+    subscription: Subscription
+    line: int
+    item: str
+    attribute: str
+    value: str
+    previous: str | None
+    attributes: dict[str, str]
+    """As they stood after the row."""
+
+
+def notify(beacon: "Beacon", transaction: "Transaction", file_id: str, matches: Sequence[Match]) -> None:
+    for start in range(0, len(matches), _PER_STATEMENT):
+        part = matches[start : start + _PER_STATEMENT]
+        beacon.send_many(transaction.connection, [_request(beacon, file_id, match) for match in part])
+
+
+def _request(beacon: "Beacon", file_id: str, match: Match) -> NotificationRequest:
+    subscription = match.subscription
+    whole = len(json.encode(match.attributes)) <= _MAX_ATTRIBUTES_BYTES
+    context = {
+        "item": match.item,
+        "attribute": match.attribute,
+        "value": match.value,
+        "previous": match.previous,
+        "attributes": match.attributes if whole else None,
+    }
+    name = subscription.id if len(subscription.id) <= 100 else notification_id(subscription.id)
+    key = f"match:{file_id}:{match.line}:{name}"
+    if subscription.user_id is None:
+        to = Recipient(notifier=subscription.notifier)
+        return NotificationRequest(
+            idempotency_key=key, type=ITEM_MATCH, to=to, channels=(Channel.NOTIFIER,), context=context
+        )
+    # A type that has left the settings must not stop the file.
+    known = subscription.type and beacon.catalog.get(subscription.type.upper())
+    type = subscription.type if subscription.type and known else ITEM_MATCH
+    return NotificationRequest(idempotency_key=key, type=type, user_id=subscription.user_id, context=context)
