@@ -1,0 +1,114 @@
+"""Values as keys that sort as the values do but compare faster, and comparisons as intervals of keys.
+
+A string's key is its folded text, and a date's is its day number. A number of up to 15 digits has a float of its
+own. Longer numbers share the float just after that of their first 15 digits, so they still fall on the right
+side of every shorter number. Only a filter whose own value is that long can't be decided by keys.
+"""
+
+from collections.abc import Callable
+from decimal import ROUND_FLOOR, Context
+from math import inf, nextafter
+from typing import Any, NamedTuple
+
+from beacon.watch.subscription import COMPARISONS, Filter, comparable
+from beacon.watch.values import Unreadable, fold
+
+Key = Any
+Column = tuple[str, str, str]
+"""An attribute's folded name, the type it is read as, and the unit it must have, if any."""
+
+CACHED_VALUES = 300_000
+CACHED_LENGTH = 64
+_shorten = Context(prec=15, rounding=ROUND_FLOOR).plus
+
+
+class _AfterEveryString:
+    def __gt__(self, other: object) -> bool:
+        return other is not self
+
+    def __lt__(self, other: object) -> bool:
+        return False
+
+
+_STRING_ENDS = "", _AfterEveryString()
+
+
+class Interval(NamedTuple):
+    """The keys for which a comparison holds: from `low` up to, but not including, `high`."""
+
+    column: Column
+    low: Key
+    high: Key
+    exact: bool
+    """If false, the comparison may fail for some values inside."""
+
+
+def interval(comparison: Filter) -> Interval:
+    """Raises Unreadable for the filter's own value."""
+    key, unit, exact = _read(comparison.type, comparison.value or "")
+    if isinstance(key, str):
+        after, (first, last) = key + "\0", _STRING_ENDS
+    else:
+        after, first, last = nextafter(key, inf), -inf, inf
+    holds = COMPARISONS[comparison.operator]
+    inclusive = holds(0, 0) or not exact
+    low = first if holds(0, 1) else key if inclusive else after
+    high = last if holds(1, 0) else after if inclusive else key
+    return Interval((fold(comparison.name), comparison.type, unit), low, high, exact)
+
+
+def why_unreadable(type: str, text: str) -> str:
+    try:
+        comparable(type, text)
+    except Unreadable as error:
+        return str(error)
+    return ""
+
+
+def _read(type: str, text: str) -> tuple[Key, str, bool]:
+    """The key, the unit, and whether no other value has that key."""
+    value, unit = comparable(type, text)
+    if type != "int":
+        return (float(value.toordinal()) if type == "date" else value), unit, True
+    short = _shorten(value)
+    return (float(short), unit, True) if short == value else (nextafter(float(short), inf), unit, False)
+
+
+class Keys:
+    """Reads values as keys, remembering a bounded number of them."""
+
+    def __init__(self) -> None:
+        self._caches: dict[tuple[str, str], _Cache] = {}
+        self._room = CACHED_VALUES
+
+    def reader(self, type: str, unit: str = "") -> Callable[[str], Key]:
+        """A function from text to its key, or to None if it is unreadable or in another unit."""
+        if type == "string":
+            return fold
+        if (type, unit) not in self._caches:
+            self._caches[type, unit] = _Cache(self, type, unit)
+        return self._caches[type, unit].__getitem__
+
+    def make_room(self) -> None:
+        if not self._room:
+            for cache in self._caches.values():
+                cache.clear()
+            self._room = CACHED_VALUES
+        self._room -= 1
+
+
+class _Cache(dict[str, Key]):
+    def __init__(self, keys: Keys, type: str, unit: str) -> None:
+        self._keys, self._type, self._unit = keys, type, unit
+
+    def __missing__(self, text: str) -> Key:
+        try:
+            key, unit, _ = _read(self._type, text)
+        except Unreadable:
+            key, unit = None, ""
+        if self._unit not in ("", unit):
+            key = None
+        if len(text) <= CACHED_LENGTH:
+            self._keys.make_room()
+            self[text] = key
+        return key
