@@ -4,6 +4,7 @@ import re
 from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
+from unicodedata import normalize
 
 _SYMBOLS = {"$": "usd", "us$": "usd", "€": "eur", "£": "gbp", "₦": "ngn", "₹": "inr"}
 _UNIT = r"[^\d\s.,+\-\u2212()'\u2019]{1,12}"
@@ -15,6 +16,9 @@ _DOT_DECIMAL = re.compile(
     rf"(?:{_GROUPED.format('[, ]')}|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}|[0-9]*)(?:\.[0-9]+)?"
 )
 _COMMA_DECIMAL = re.compile(rf"(?:{_GROUPED.format('[. ]')}|[0-9]*)(?:,[0-9]+)?")
+_EXPONENT = re.compile(r"[-+]?[0-9](?:\.[0-9]{1,30})?[eE][-+]?[0-9]{1,2}")
+# Not NFKC, which would read 10² as 102.
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _ONE_DOT_GROUP = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -43,13 +47,20 @@ class Amount(NamedTuple):
 
 
 def fold(text: str) -> str:
-    """How attribute names and string filters are compared."""
-    return text.strip().casefold()
+    """How attribute names and string filters are compared: whatever the case, width or spelling of accents."""
+    return _plain(text).casefold()
+
+
+def _plain(text: str) -> str:
+    return (text if text.isascii() else normalize("NFKC", text)).strip()
 
 
 def amount(text: str) -> Amount:
     """`10 USD`, `$10`, `1,299.00`, `1.299,00` or `10,50`. A comma before three digits groups thousands."""
-    match = _AMOUNT.fullmatch(text.strip())
+    text = text.strip()
+    if _EXPONENT.fullmatch(text):
+        return Amount(Decimal(text), "")
+    match = _AMOUNT.fullmatch(text if text.isascii() else text.translate(_FULL_WIDTH))
     if not match or (match[1] and match[3]):
         raise Unreadable("not a number")
     unit = fold(match[5] or match[2] or "")
@@ -70,7 +81,7 @@ def amount(text: str) -> Amount:
 def day(text: str) -> date:
     """Day first (`20-09-2011`, `20/9/11`, `20 Sep 2011`), ISO, or `Sep 20, 2011`. A time of day is ignored."""
     for pattern in _DATES:
-        if match := pattern.fullmatch(text.strip()):
+        if match := pattern.fullmatch(_plain(text)):
             year = int(match["year"])
             if len(match["year"]) == 2:
                 year += 1900 if year >= 69 else 2000
