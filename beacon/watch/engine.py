@@ -11,7 +11,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from beacon.store.database import Transaction
 from beacon.watch import engine_store, item_store, matches, subscriptions_store
 from beacon.watch.engine_batch import Batch, Limits, Sealed
 from beacon.watch.engine_feed import Feed, Piece, Source
@@ -28,7 +27,6 @@ __all__ = ["Engine", "Limits", "Progress", "Source"]
 OnProgress = Callable[[str, Progress], object]
 
 _FIRST_STEP = 256
-_MATCHES_PER_STATEMENT = 5_000
 
 
 class Engine:
@@ -91,7 +89,11 @@ class Engine:
             closing(Feed(files, progress, limits.run)) as feed,
             closing(_Writer(self._beacon, version, on_progress)) as writer,
         ):
-            while pieces := feed.take(step):
+            started = time.monotonic()
+            pieces = feed.take(step)
+            if until is not None:  # However long it takes to find the place in a file, as long goes on rows.
+                until = max(until, 2 * time.monotonic() - started)
+            while pieces:
                 load = self._step(pieces, batch, unwritten, progress)
                 # Wide items and busy subscriptions make a row costly, and shorten the steps.
                 step = max(1, min(limits.run, int(step / max(load * 2, 1 / 4))))
@@ -101,6 +103,7 @@ class Engine:
                 if batch.full:
                     writer.write(batch.seal())
                     unwritten, batch = batch.items, Batch(limits)
+                pieces = feed.take(step)
             if batch.progress:
                 writer.write(batch.seal())
             writer.wait()
@@ -183,15 +186,11 @@ class _Writer:
         with self._beacon.database.transaction() as transaction:
             self._version = engine_store.replace_version(transaction, self._version)
             item_store.write(transaction, batch.items)
-            self._notify(transaction, batch)
+            for file_id, found in batch.matches.items():
+                matches.notify(self._beacon, transaction, file_id, found)
             engine_store.add_problems(transaction, batch.problems)
             engine_store.save_progress(transaction, batch.progress)
         return batch.progress
-
-    def _notify(self, transaction: Transaction, batch: Sealed) -> None:
-        for file_id, found in batch.matches.items():
-            for at in range(0, len(found), _MATCHES_PER_STATEMENT):
-                matches.notify(self._beacon, transaction, file_id, found[at : at + _MATCHES_PER_STATEMENT])
 
 
 def _passed(until: float | None) -> bool:
