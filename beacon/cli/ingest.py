@@ -11,7 +11,7 @@ from beacon.cli.common import configured
 
 if TYPE_CHECKING:
     from beacon.watch.engine import Engine, Progress
-    from beacon.watch.ingest import ItemFile
+    from beacon.watch.ingest_file import ItemFile
 
 
 @click.command()
@@ -24,7 +24,7 @@ def ingest(files: tuple[Path, ...]) -> None:
     Exits with 1 if a file was unreadable or a row had a problem. Everything else is applied all the same.
     """
     from beacon.watch.engine import Engine
-    from beacon.watch.ingest import ItemFile
+    from beacon.watch.ingest_file import ItemFile
     from beacon.watch.reading import UnreadableFile
 
     engine = Engine(configured())

@@ -129,7 +129,7 @@ def _fields(head: list[str], number: int, separator: str) -> list[str]:
 def _lines_above_rows(head: list[str], rows: list[list[str]]) -> int:
     """A header and all above it are passed over. With no header, only titles are: the rest is reported."""
     first = next(
-        number for number, row in enumerate(rows) if len(row) >= 3 and all(row[:2]) or number == len(rows) - 1
+        number for number, row in enumerate(rows) if (len(row) >= 3 and all(row[:2])) or number == len(rows) - 1
     )
     words = [re.sub(r"[\W_]", "", field.lower()) for field in rows[first]]
     if len(words) >= 3:
