@@ -1,8 +1,7 @@
-"""Runs a WSGI application on granian, for the commands that serve."""
+"""Runs a WSGI or RSGI application on granian, for the commands that serve."""
 
 import socket
 from collections.abc import Callable
-from wsgiref.types import WSGIApplication
 
 from granian.constants import Interfaces
 from granian.log import LogLevels
@@ -14,7 +13,9 @@ _THREADS = 4  # in each worker; a request spends much of its time waiting for Po
 _SECONDS_TO_STOP = 10
 
 
-def serve(make_app: Callable[[], WSGIApplication], *, host: str, port: int, workers: int = 1) -> None:
+def serve(
+    make_app: Callable[[], object], *, host: str, port: int, workers: int = 1, rsgi: bool = False
+) -> None:
     """Serve until SIGINT or SIGTERM. Each worker process calls `make_app`, which must be picklable."""
     address = _free_address(host, port)
     print(f"Serving on http://{f'[{address}]' if ':' in address else address}:{port}", flush=True)
@@ -22,9 +23,9 @@ def serve(make_app: Callable[[], WSGIApplication], *, host: str, port: int, work
         "beacon",
         address=address,
         port=port,
-        interface=Interfaces.WSGI,
+        interface=Interfaces.RSGI if rsgi else Interfaces.WSGI,
         workers=workers,
-        blocking_threads=_THREADS,
+        blocking_threads=1 if rsgi else _THREADS,
         websockets=False,
         log_level=LogLevels.warning,
         respawn_failed_workers=True,
