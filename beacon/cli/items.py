@@ -6,12 +6,16 @@ from pathlib import Path
 import click
 
 from beacon.cli.common import configured, json_option, print_json, print_table
+from beacon.cli.ingest import ingest
 from beacon.client import Beacon
 
 
 @click.group()
 def items() -> None:
     """Items and their attributes, which come from CSV files."""
+
+
+items.add_command(ingest)
 
 
 @items.command()
