@@ -6,7 +6,9 @@ from typing import Any
 import click
 
 from beacon.cli import notifications, setup
+from beacon.cli.items import items
 from beacon.cli.serve import serve
+from beacon.cli.subscriptions import subscriptions
 from beacon.cli.suppressions import suppressions
 from beacon.demo.command import demo
 from beacon.errors import BeaconError
@@ -40,6 +42,8 @@ for command in (
     notifications.status,
     notifications.dlq,
     suppressions,
+    subscriptions,
+    items,
     serve,
     sandbox,
 ):

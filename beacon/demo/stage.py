@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from shutil import copytree
+from shutil import copy, copytree
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -20,6 +20,10 @@ from beacon.sandbox.sandbox import Sandbox
 PATIENCE = 30.0
 """Seconds to wait for anything that should happen at once."""
 
+_MATCH_KEYS = """
+SELECT key FROM beacon.outbox WHERE type = 'ITEM_MATCH'
+UNION SELECT key FROM beacon.notification WHERE type = 'ITEM_MATCH'
+"""
 _TEMPLATES = Path(__file__).parent.parent / "starter" / "templates"
 
 
@@ -48,6 +52,17 @@ class Stage:
 
         return wait_until(found, PATIENCE, f"{key} to be {status}")
 
+    def drop(self, file: Path) -> None:
+        """Copy a file into the watched folder, and wait until its matches are all delivered."""
+        waiting, done = (self.config.with_name("items") / name for name in ("IN", "OUT"))
+        waiting.mkdir(parents=True, exist_ok=True)
+        copy(file, waiting)
+        wait_until(lambda: any(done.glob(f"*{file.stem}*")), PATIENCE, f"{file.name} to reach OUT")
+        with self.transaction() as transaction:
+            keys = transaction.execute(_MATCH_KEYS).fetchall()
+        for (key,) in keys:
+            self.reached(key, Status.SENT)
+
     def require_running(self) -> None:
         for process in self.processes:
             if not process.running:
@@ -74,6 +89,7 @@ def open_stage() -> Iterator[Stage]:
             "encryption-keys": [generate_key()],
             "resolver": "beacon.demo.users:Preferences",
             "providers": sandbox.providers(folder, fallbacks=True),
+            "watch": {"folder": "items", "settle": "300ms"},
         }
         config.write_text(yaml.safe_dump(settings, sort_keys=False))
         copytree(_TEMPLATES, folder / "templates")

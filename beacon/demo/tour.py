@@ -1,9 +1,11 @@
 """The steps of the tour. Each has its title as its docstring, and yields the lines that it has checked."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from beacon import NotificationRequest, Recipient, Status
@@ -14,6 +16,8 @@ from beacon.sandbox.inbox import Received
 from beacon.suppression import Cause
 
 Step = Callable[[Stage], Iterator[str | Received]]
+
+_SAMPLES = Path(__file__).with_name("samples")
 
 # Never more than four hours apart, so it is always deep night in one of them.
 _ZONES = (
@@ -125,7 +129,28 @@ def quiet_hours(stage: Stage) -> Iterator[str | Received]:
     yield f"The code went at once. The promotion is held until {morning:%H:%M}, his time."
 
 
-STEPS: list[Step] = [commit, rollback, repeated_key, failover, retry, bounce, quiet_hours]
+def watched_items(stage: Stage) -> Iterator[str | Received]:
+    """Item files arrive"""
+
+    def matches() -> list[dict[str, str]]:
+        lines = stage.beacon.settings.watch.notify_output_file.read_text().splitlines()
+        return sorted(map(json.loads, lines), key=lambda match: match["notifier"])
+
+    stage.beacon.subscriptions.apply(_SAMPLES / "subscriptions.yaml")
+    stage.drop(_SAMPLES / "file_1.csv")
+    yield "Three subscriptions are loaded, and file_1.csv, with two books, is dropped into IN/."
+    first = matches()
+    wanted = [("collectors", "list price"), ("victorians", "release date"), ("whale-watch", "title")]
+    expect("the matches", [(match["notifier"], match["attribute"]) for match in first], wanted)
+    for match in first:
+        yield f"> {match['notifier']:<13}{match['item']}: {match['attribute']} is {match['value']}"
+    stage.drop(_SAMPLES / "file_2.csv")
+    expect("the matches after file_2.csv", matches(), first)
+    expect("the price", (stage.beacon.items.get("2701") or {}).get("list price"), "11 USD")
+    yield "file_2.csv raises the price of 2701 to 11 USD. No subscription holds, so nobody is told."
+
+
+STEPS: list[Step] = [commit, rollback, repeated_key, failover, retry, bounce, quiet_hours, watched_items]
 
 
 def where_it_is_night(now: datetime) -> datetime:

@@ -3,7 +3,6 @@
 import gc
 import logging
 import sys
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -11,17 +10,10 @@ from celery import Celery, signals
 from kombu.exceptions import OperationalError
 
 from beacon.client import Beacon
-from beacon.enums import Channel
 from beacon.errors import BeaconError, DatabaseError, trace
-from beacon.lanes import DEAD_LETTERS, ROUTING, Batch
-from beacon.pipeline.delivery import deliver
+from beacon.lanes import Batch
 from beacon.pipeline.duties import STEPS, Duty, Step, duties
-from beacon.pipeline.fan_out import route
-from beacon.pipeline.hooks import announce
-from beacon.pipeline.relay import Relay
 from beacon.pipeline.runtime import Runtime
-from beacon.pipeline.turn import Retry
-from beacon.pipeline.upkeep import keep_up
 from beacon.tasks.config import OwnSettingsOnly, broker_priority, configure, queue_name
 from beacon.tasks.shutdown import sigterm_deferred
 
