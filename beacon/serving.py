@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Callable
+from typing import Any
 
 from granian.constants import Interfaces
 from granian.log import LogLevels
@@ -13,9 +14,7 @@ _THREADS = 4  # in each worker; a request spends much of its time waiting for Po
 _SECONDS_TO_STOP = 10
 
 
-def serve(
-    make_app: Callable[[], object], *, host: str, port: int, workers: int = 1, rsgi: bool = False
-) -> None:
+def serve(make_app: Callable[[], Any], *, host: str, port: int, workers: int = 1, rsgi: bool = False) -> None:
     """Serve until SIGINT or SIGTERM. Each worker process calls `make_app`, which must be picklable."""
     address = _free_address(host, port)
     print(f"Serving on http://{f'[{address}]' if ':' in address else address}:{port}", flush=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from zig_hocon import ConfigException, ConfigFactory
+from zig_hocon import ConfigException, ConfigFactory  # type: ignore[import-untyped]
 
 from beacon.errors import InvalidRequest
 from beacon.watch.subscriptions_input import json_values
