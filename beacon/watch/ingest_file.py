@@ -31,7 +31,7 @@ class ItemFile:
 
     @property
     def source(self) -> Source:
-        return Source(self.id, lambda size: self._read(self._start(), size), self._resume)
+        return Source(self.id, lambda size: self._read(size, 0), self._read)
 
     def advance(self, progress: Progress) -> None:
         while self._read_ahead and self._read_ahead[0].line <= progress.line + 1:
@@ -53,16 +53,14 @@ class ItemFile:
         except PermissionError:
             raise UnreadableFile("Beacon has no permission to read the file") from None
 
-    def _resume(self, size: int, line: int) -> Iterator[Rows]:
-        return self._read(self.bookmark if self.bookmark.line <= line + 1 else self._start(), size)
-
-    def _read(self, start: Layout, size: int) -> Iterator[Rows]:
+    def _read(self, size: int, applied_line: int) -> Iterator[Rows]:
         self._read_ahead.clear()
         try:
+            start = self.bookmark if self.bookmark.line <= applied_line + 1 else self._start()
             for rows, after in read_with_bookmarks(self.path, start, size):
                 self._read_ahead.append(after)
                 yield rows
-        except UnicodeDecodeError:
+        except (UnicodeDecodeError, UnreadableFile):
             self.changed = True
 
 

@@ -16,7 +16,8 @@ _PIECE = 32_768
 """Characters cut at once: few enough to stay in the processor's cache, and to keep an odd line's cost low."""
 _MAX_RUN_BYTES = 8 << 20
 _SHOWN = 200
-_ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
+_REFORMATTED_ID = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+|\d{1,3}(?:[,\u00a0\u202f]\d{3})+|\d{4,}\.0+")
+_NUMBER_MARKS = "+.,\u00a0\u202f"
 
 Columns = tuple[list[str], list[str], list[str]]
 
@@ -89,7 +90,9 @@ def _cut_in_bulk(text: str, separator: str) -> Columns | None:
     ):
         return None
     items, names, values = (list(map(str.strip, fields[column::step])) for column in range(3))
-    if not (all(items) and all(names)) or ("+" in text and any(map(_ROUNDED_ID.fullmatch, items))):
+    if not (all(items) and all(names)):
+        return None
+    if any(map("".join(items).__contains__, _NUMBER_MARKS)) and any(map(_REFORMATTED_ID.fullmatch, items)):
         return None
     return items, names, values
 
@@ -140,5 +143,5 @@ def _check(fields: list[str]) -> None:
         raise BadRow(f"the value is longer than {MAX_VALUE:,} characters")
     if "\0" in item or "\0" in name or "\0" in value:
         raise BadRow("the row holds a NUL character")
-    if "+" in item and _ROUNDED_ID.fullmatch(item):
-        raise BadRow("a spreadsheet turned the item id into an exponent: format that column as text")
+    if _REFORMATTED_ID.fullmatch(item):
+        raise BadRow("a spreadsheet has rewritten the item id as a number: format that column as text")

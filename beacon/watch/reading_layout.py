@@ -23,7 +23,7 @@ _OTHER_FORMATS = {
     "JSON": re.compile(rb'(?:\xef\xbb\xbf)?[\s\[]*\{\s*"'),
     "HTML or XML": re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:\?xml|!doctype|html|table)"),
 }
-_CONTROLS = re.compile(r"[\x01-\x08\x0e-\x19]|\0(?=[^\0\s,;|\"])")
+_CONTROLS = re.compile(r"[\x01-\x08\x0e-\x19]|(?<!\0)\0(?=[^\0\n])")
 # The first bytes past ASCII, in fours so that they end on a whole character in any of the encodings.
 _TELLING_BYTES = re.compile(rb"(?s)[\x80-\xff](?:....)*?..[\0-\x7f]")
 _HEADINGS = (
@@ -129,7 +129,9 @@ def _fields(head: list[str], number: int, separator: str) -> list[str]:
 def _lines_above_rows(head: list[str], rows: list[list[str]]) -> int:
     """A header and all above it are passed over. With no header, only titles are: the rest is reported."""
     first = next(
-        number for number, row in enumerate(rows) if (len(row) >= 3 and all(row[:2])) or number == len(rows) - 1
+        number
+        for number, row in enumerate(rows)
+        if (len(row) >= 3 and all(row[:2])) or number == len(rows) - 1
     )
     words = [re.sub(r"[\W_]", "", field.lower()) for field in rows[first]]
     if len(words) >= 3:

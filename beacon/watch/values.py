@@ -7,7 +7,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 _SYMBOLS = {"$": "usd", "us$": "usd", "€": "eur", "£": "gbp", "₦": "ngn", "₹": "inr"}
-_UNIT = r"[^\d\s.,+\-\u2212()'\u2019]{1,12}"
+_UNIT = r"[^\d\s.,+\-\u2212()'\u2019#!?<>]{1,12}"
 _AMOUNT = re.compile(
     rf"([-+\u2212]?)\s*(?:({_UNIT})\s*)?([-+\u2212]?)([0-9.,](?:[0-9.,'\u2019\s]{{0,48}}[0-9])?)\s*({_UNIT})?"
 )
@@ -63,6 +63,8 @@ def amount(text: str) -> Amount:
     match = _AMOUNT.fullmatch(text if text.isascii() else text.translate(_FULL_WIDTH))
     if not match or (match[1] and match[3]):
         raise Unreadable("not a number")
+    if match[2] and match[5] and match[5].lower() in ("k", "m", "bn"):
+        raise Unreadable("abbreviated: write the number in full")
     unit = fold(match[5] or match[2] or "")
     unit = _SYMBOLS.get(unit, unit)
     digits = re.sub(r"['\u2019\s]", " ", match[4])
