@@ -45,6 +45,10 @@ def drop(system, name, text):
     system.wait(lambda: not folder.has_work(), f"{name} to be applied")
 
 
+def take_turns(system):
+    system.wait(lambda: watch_folder(system.beacon) or not folder_of(system).has_work(), "no files", 60)
+
+
 @pytest.fixture(scope="module")
 def watching(make_system):
     with make_system(watch=WATCH) as system:
@@ -56,7 +60,7 @@ def watching(make_system):
 @pytest.fixture
 def by_hand(make_system):
     """The test takes the turns itself."""
-    with make_system(watch=WATCH | {"settle": "0s"}) as system:
+    with make_system(watch=WATCH | {"settle": "1ms"}) as system:
         yield system
 
 
@@ -100,7 +104,7 @@ def test_bad_rows_and_files_are_reported_and_block_nothing(by_hand):
     (folder.inbox / "1.xlsx").write_bytes(b"PK\x03\x04")
     (folder.inbox / "2.csv").write_bytes("a,city,Köln\n".encode() + b"a,town,K\xf6ln\n")
     (folder.inbox / "3.csv").write_text("a,price,10,50\na,title,Emma\n")
-    watch_folder(by_hand.beacon)
+    take_turns(by_hand)
     assert by_hand.beacon.items.get("a") == {"title": "Emma"}
     assert [path.name for path in folder.out.iterdir()] == ["3.csv"]
     assert (folder.failed / "1.xlsx").exists() and (folder.failed / "2.csv").exists()
@@ -115,7 +119,7 @@ def test_many_small_files_are_applied_in_order_whatever_a_dead_worker_left(by_ha
         if number == 150:
             folder.claim_settled({}, 0, 0)
             folder.claims()[7].file().unlink()  # as a claim is just before its file is moved in
-    watch_folder(by_hand.beacon)
+    take_turns(by_hand)
     assert by_hand.beacon.items.get("a") == {"last": "299"}
     assert (len(list(folder.out.iterdir())), folder.has_work()) == (299, False)
 
@@ -126,7 +130,7 @@ def test_a_file_that_grows_after_it_is_claimed_is_reported(by_hand):
         file.write(b"a,price,1")
         folder.claim_settled({}, 0, 0)
         file.write(b"0\n")
-    watch_folder(by_hand.beacon)
+    take_turns(by_hand)
     assert by_hand.beacon.items.get("a") is None
     assert "changed after" in next(folder.failed.glob("*.report.csv")).read_text()
 
@@ -135,7 +139,9 @@ def test_a_worker_leaves_the_folder_to_the_one_whose_turn_it_is(by_hand):
     folder = folder_of(by_hand)
     (folder.inbox / "a.csv").write_text("a,b,c\n")
     by_hand.sql("UPDATE beacon.folder_turn SET holder = 'other', held_until = now() + interval '1 hour'")
-    watch_folder(by_hand.beacon)
+    for _ in range(3):
+        time.sleep(0.01)
+        watch_folder(by_hand.beacon)
     assert (folder.inbox / "a.csv").exists()
 
 
@@ -150,8 +156,7 @@ def test_each_turn_resumes_near_where_the_last_one_stopped(by_hand, monkeypatch)
     monkeypatch.setattr(reading, "Lines", lines)
     folder = folder_of(by_hand)
     (folder.inbox / "big.csv").write_text("".join(f"{n},note,é{n}\r\n" for n in range(100_000)), "utf-16")
-    while folder.has_work():
-        watch_folder(by_hand.beacon)
+    take_turns(by_hand)
     assert starts == sorted(starts) and starts[-1] > 1_000_000
     right = "SELECT count(*) FROM beacon.item WHERE attributes::json->>'note' = 'é' || id"
     assert by_hand.sql(right) == [(100_000,)]
