@@ -5,10 +5,11 @@ then commit together, provided that nobody else has written since they were read
 throws its batch away and carries on from what is stored, so any number may run, crash or freeze.
 """
 
+import gc
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from beacon.watch import engine_store, item_store, matches, subscriptions_store
@@ -86,6 +87,7 @@ class Engine:
         unwritten: Items = {}  # of the batch before, which may not have committed yet
         step = min(_FIRST_STEP, limits.run)
         with (
+            _collector_paused(),
             closing(Feed(files, progress, limits.run)) as feed,
             closing(_Writer(self._beacon, version, on_progress)) as writer,
         ):
@@ -103,6 +105,7 @@ class Engine:
                 if batch.full:
                     writer.write(batch.seal())
                     unwritten, batch = batch.items, Batch(limits)
+                    gc.collect(1)
                 pieces = feed.take(step)
             if batch.progress:
                 writer.write(batch.seal())
@@ -150,7 +153,7 @@ class Engine:
         self._since = since
         batch.items.update(stored)
         batch.characters += characters
-        batch.new.update(missing.difference(stored))
+        batch.existing.update(carried, stored)
 
     def _end_frozen_writer(self) -> None:
         with self._beacon.database.transaction() as transaction:
@@ -191,6 +194,19 @@ class _Writer:
             engine_store.add_problems(transaction, batch.problems)
             engine_store.save_progress(transaction, batch.progress)
         return batch.progress
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Left to itself, it walks every run's columns and the whole index. The young are collected after each batch."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.collect(1)
+        if was_enabled:
+            gc.enable()
 
 
 def _passed(until: float | None) -> bool:

@@ -2,6 +2,7 @@
 
 import time
 from copy import copy
+from itertools import filterfalse
 from typing import TYPE_CHECKING, NamedTuple
 
 from beacon.watch import item_store
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 class Limits(NamedTuple):
     """They bound memory and the wait for a commit, and never change the outcome."""
 
-    run: int = 20_000
+    run: int = 8_000
     """Rows that are read, and whose items are loaded, at once."""
     rows: int = 60_000
     """In a batch, unless its items keep coming up again."""
@@ -44,7 +45,8 @@ class Batch:
         self.items: Items = {}
         """Every item that the batch's rows name, as it now stands."""
         self.progress: dict[str, Progress] = {}
-        self.new: set[str] = set()
+        self.existing: set[str] = set()
+        """Those that an earlier batch has stored."""
         self.changed: set[str] = set()
         self.rows = self.characters = self.match_count = 0
         self.scattered = False
@@ -82,6 +84,8 @@ class Batch:
         )
 
     def seal(self) -> Sealed:
-        writes = item_store.encode(self.items, self.changed & self.new, self.changed - self.new)
+        changed = list(filter(self.changed.__contains__, self.items))  # as they lie in memory, for speed
+        new = list(filterfalse(self.existing.__contains__, changed))
+        writes = item_store.encode(self.items, new, list(filter(self.existing.__contains__, changed)))
         progress = {id: copy(each) for id, each in self.progress.items()}
         return Sealed(writes, self._matches, self._problems, progress)

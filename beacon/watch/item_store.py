@@ -36,10 +36,10 @@ def load(transaction: Transaction, ids: Collection[str]) -> tuple[Items, int]:
     return _decoder.decode(text), len(text)
 
 
-def encode(items: Mapping[str, dict[str, str]], new: Collection[str], changed: Collection[str]) -> Writes:
+def encode(items: Mapping[str, dict[str, str]], new: list[str], changed: list[str]) -> Writes:
     return Writes(
-        [_copy_text(items, ids) for ids in _in_index_order(new)],
-        [as_json({id: items[id] for id in ids}) for ids in _in_index_order(changed)],
+        [_copy_text(items, ids) for ids in _parts(new)],
+        [as_json({id: items[id] for id in ids}) for ids in _parts(changed)],
     )
 
 
@@ -52,9 +52,8 @@ def write(transaction: Transaction, writes: Writes) -> None:
         transaction.run(_UPDATE, items=text)
 
 
-def _in_index_order(ids: Collection[str]) -> list[list[str]]:
-    ordered = sorted(ids)
-    return [ordered[at : at + _ITEMS_PER_STATEMENT] for at in range(0, len(ordered), _ITEMS_PER_STATEMENT)]
+def _parts(ids: list[str]) -> list[list[str]]:
+    return [ids[at : at + _ITEMS_PER_STATEMENT] for at in range(0, len(ids), _ITEMS_PER_STATEMENT)]
 
 
 def _copy_text(items: Mapping[str, dict[str, str]], ids: list[str]) -> str:

@@ -44,7 +44,7 @@ def clean(shared):
 
 
 def empty(system):
-    tables = "item file_progress file_problem subscription outbox".split()
+    tables = ["item", "file_progress", "file_problem", "subscription", "outbox"]
     with system.beacon.database.transaction() as transaction:
         for table in tables:
             transaction.run(f"DELETE FROM beacon.{table}")
