@@ -140,7 +140,7 @@ def watched_items(stage: Stage) -> Iterator[str | Received]:
     stage.drop(_SAMPLES / "file_1.csv")
     yield "Three subscriptions are loaded, and file_1.csv, with two books, is dropped into IN/."
     first = matches()
-    wanted = [("collectors", "list price"), ("victorians", "release date"), ("whale-watch", "title")]
+    wanted = [("collectors", "publisher"), ("victorians", "release date"), ("whale-watch", "title")]
     expect("the matches", [(match["notifier"], match["attribute"]) for match in first], wanted)
     for match in first:
         yield f"> {match['notifier']:<13}{match['item']}: {match['attribute']} is {match['value']}"
