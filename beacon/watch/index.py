@@ -1,8 +1,8 @@
 """The subscriptions, filed so that a row finds those it fires without visiting the rest."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import partial
 from typing import Any
 
 from beacon.watch import matching
@@ -11,25 +11,24 @@ from beacon.watch.index_tables import Shape, Table
 from beacon.watch.matching import Applied, Plan
 from beacon.watch.rows import Rows
 from beacon.watch.subscription import MOVEMENTS, Filter, Subscription
-from beacon.watch.values import Unreadable, fold
+from beacon.watch.values import fold
 
 __all__ = ["Applied", "Index"]
 
-_interval = lru_cache(maxsize=50_000)(interval)
+_NEVER = object()
+"""The key of subscriptions that can't fire. They are still filed, so that unreadable values are reported."""
 
 
 class Index:
     """Agrees with `Subscription.fires`. Not for use by two threads at once."""
 
     def __init__(self) -> None:
-        self._filed: dict[str, tuple[Subscription, Table | None, Key]] = {}
+        self._filed: dict[str, tuple[Table, Key, str | None]] = {}
         self._tables: dict[tuple[Any, ...], Table] = {}
-        self._triggered: defaultdict[str, set[Table]] = defaultdict(set)
+        self._by_name: defaultdict[str, set[Table]] = defaultdict(set)
+        self._by_item: dict[str, dict[Table, int]] = {}
+        """How many subscriptions name the item, in each table."""
         self._unsettled: set[Table] = set()
-        self._readings: defaultdict[tuple[str, str], Counter[str | None]] = defaultdict(Counter)
-        """How many filters read an attribute as a type, by their item, or None for every item."""
-        self._items: Counter[str] = Counter()
-        """How many subscriptions name each item."""
         self._keys = Keys()
 
     def __len__(self) -> int:
@@ -39,8 +38,12 @@ class Index:
         """Add it, or replace the one with its id."""
         if subscription.id in self._filed:
             self.remove(subscription.id)
-        self._filed[subscription.id] = subscription, *self._file(subscription)
-        self._count(subscription, 1)
+        item = subscription.item
+        table, key = self._file(subscription)
+        self._filed[subscription.id] = table, key, item
+        if item is not None:
+            counts = self._by_item.setdefault(item, {})
+            counts[table] = counts.get(table, 0) + 1
 
     def put_all(self, subscriptions: Iterable[Subscription]) -> None:
         for subscription in subscriptions:
@@ -51,47 +54,47 @@ class Index:
         """An unknown id is ignored."""
         if id not in self._filed:
             return
-        subscription, table, key = self._filed.pop(id)
-        self._count(subscription, -1)
-        if table is None:
-            return
+        table, key, item = self._filed.pop(id)
         table.remove(key, id)
         self._unsettled.add(table)
+        if item is not None:
+            counts = self._by_item[item]
+            counts[table] -= 1
+            if not counts[table]:
+                del counts[table]
+            if not counts:
+                del self._by_item[item]
         if not table.buckets:
             del self._tables[table.shape]
-            for name in table.shape.triggers:
-                self._triggered[name].remove(table)
-                if not self._triggered[name]:
-                    del self._triggered[name]
+            for name in table.names:
+                self._by_name[name].remove(table)
+                if not self._by_name[name]:
+                    del self._by_name[name]
 
     def apply(self, rows: Rows, stored: dict[str, dict[str, str]]) -> Applied:
         """Apply the rows in order to `stored`, which holds the attributes of those of their items that exist."""
         self._settle()
-        return matching.apply(rows, stored, self._plan, self._items)
+        return matching.apply(rows, stored, self._plan, self._by_item)
 
-    def _file(self, subscription: Subscription) -> tuple[Table | None, Key]:
-        """Its table and its key there. One that can never fire has no table."""
+    def _file(self, subscription: Subscription) -> tuple[Table, Key]:
+        """Add it to the table of its shape. Returns that, and its key there."""
         intervals: dict[Column, Interval] = {}
         ranged = set()
         movements: tuple[Filter, ...] = ()
-        exact = True
+        exact = possible = True
         for each in subscription.filters:
             if each.operator in MOVEMENTS:
                 movements += (Filter(fold(each.name), each.type, each.operator),)
                 continue
-            try:
-                column, low, high, is_exact = span = _interval(each)
-            except Unreadable:
-                return None, None
+            column, low, high, is_exact = span = interval(each)
             if other := intervals.get(column):
-                low, high = max(low, other.low), min(high, other.high)
-                span = Interval(column, low, high, is_exact)
-            if not low < high:
-                return None, None
+                low, high = max(low, other[1]), min(high, other[2])
+                span = column, low, high, is_exact
             if other or each.operator != "eq":
                 ranged.add(column)
             intervals[column] = span
-            exact &= is_exact
+            exact = exact and is_exact
+            possible = possible and low < high
 
         key: Key = subscription.item
         equalities: tuple[Column, ...] = ()
@@ -106,48 +109,37 @@ class Index:
                 key = key, low
         shape = equalities, ranges, movements, subscription.item is not None, subscription.becomes_true, exact
         table = self._tables.get(shape) or self._new_table(Shape(*shape))
+        if not possible:
+            key = _NEVER
         table.add(key, subscription.id, (*sides, subscription))
         self._unsettled.add(table)
         return table, key
 
     def _new_table(self, shape: Shape) -> Table:
         table = self._tables[shape] = Table(shape)
-        for name in shape.triggers:
-            self._triggered[name].add(table)
+        for name in table.names:
+            self._by_name[name].add(table)
         return table
-
-    def _count(self, subscription: Subscription, step: int) -> None:
-        item = subscription.item
-        if item is not None:
-            _tally(self._items, item, step)
-        for each in subscription.filters:
-            if each.type != "string":
-                reading = fold(each.name), each.type
-                if not _tally(self._readings[reading], item, step):
-                    del self._readings[reading]
 
     def _settle(self) -> None:
         while self._unsettled:
             self._unsettled.pop().settle()
 
     def _plan(self, name: str, spellings: Mapping[str, str]) -> Plan:
+        tables = self._by_name.get(name, set())
         readings = [
-            (type, self._keys.reader(type), self._readings[name, type])
+            (type, self._keys.reader(type), partial(self._concern, readers))
             for type in ("int", "date")
-            if (name, type) in self._readings
+            if (readers := {table for table in tables if (name, type) in table.readings})
         ]
         searches = {
-            table: table.search(name, spellings, self._keys)
-            for table in self._triggered.get(name, ())
-            if table.names <= spellings.keys()
+            table: ({spellings[each] for each in table.names}, table.search(name, spellings, self._keys))
+            for table in tables
+            if name in table.triggers and table.names <= spellings.keys()
         }
         general = [search for table, search in searches.items() if not table.shape.one_item]
         return Plan(readings, general, list(searches.values()))
 
-
-def _tally(counts: Counter[Any], key: str | None, step: int) -> int:
-    """Keeps no zero. Returns how many keys are left."""
-    counts[key] = count = counts.get(key, 0) + step
-    if not count:
-        del counts[key]
-    return len(counts)
+    def _concern(self, tables: set[Table], item: str) -> bool:
+        """Whether any subscription in these tables is about the item."""
+        return any(not table.shape.one_item or table in self._by_item.get(item, ()) for table in tables)

@@ -7,8 +7,9 @@ side of every shorter number. Only a filter whose own value is that long can't b
 
 from collections.abc import Callable
 from decimal import ROUND_FLOOR, Context
+from functools import lru_cache
 from math import inf, nextafter
-from typing import Any, NamedTuple
+from typing import Any
 
 from beacon.watch.subscription import COMPARISONS, Filter, comparable
 from beacon.watch.values import Unreadable, fold
@@ -30,23 +31,25 @@ class _AfterEveryString:
         return False
 
 
-_STRING_ENDS = "", _AfterEveryString()
+_STRING_ENDS: tuple[Key, Key] = "", _AfterEveryString()
 
 
-class Interval(NamedTuple):
-    """The keys for which a comparison holds: from `low` up to, but not including, `high`."""
+Interval = tuple[Column, Key, Key, bool]
+"""The keys for which a comparison holds, from the low one up to but not including the high one. Then whether that
+is exact: if not, the comparison may fail for some values inside."""
 
-    column: Column
-    low: Key
-    high: Key
-    exact: bool
-    """If false, the comparison may fail for some values inside."""
+_fold_name = lru_cache(maxsize=4096)(fold)
 
 
+@lru_cache(maxsize=50_000)
 def interval(comparison: Filter) -> Interval:
-    """Raises Unreadable for the filter's own value."""
-    key, unit, exact = _read(comparison.type, comparison.value or "")
-    if isinstance(key, str):
+    """Empty if the filter's own value is unreadable."""
+    name, type = _fold_name(comparison.name), comparison.type
+    try:
+        key, unit, exact = _read(type, comparison.value or "")
+    except Unreadable:
+        return (name, type, ""), inf, inf, True
+    if type == "string":
         after, (first, last) = key + "\0", _STRING_ENDS
     else:
         after, first, last = nextafter(key, inf), -inf, inf
@@ -54,7 +57,7 @@ def interval(comparison: Filter) -> Interval:
     inclusive = holds(0, 0) or not exact
     low = first if holds(0, 1) else key if inclusive else after
     high = last if holds(1, 0) else after if inclusive else key
-    return Interval((fold(comparison.name), comparison.type, unit), low, high, exact)
+    return (name, type, unit), low, high, exact
 
 
 def why_unreadable(type: str, text: str) -> str:

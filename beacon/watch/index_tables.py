@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 from beacon.watch.index_boxes import Box, Boxes, scan
 from beacon.watch.index_keys import Column, Key, Keys
 from beacon.watch.subscription import Filter, Subscription
-from beacon.watch.values import Unreadable, fold
+from beacon.watch.values import Unreadable
 
 SCANNED = 8
 """Up to this many subscriptions with the same equalities are simply tried in turn."""
 
 Search = Callable[[str, Mapping[str, str], str | None], Sequence[Subscription]]
-"""From an item, its attributes after a row and the value that the row replaced, to the subscriptions fired."""
+"""From an item, its attributes after a row and the value that the row replaced, to the subscriptions fired.
+The item must have every attribute that they filter on."""
 
 
 class Shape(NamedTuple):
@@ -24,23 +25,16 @@ class Shape(NamedTuple):
     exact: bool
     """If false, the table only narrows the candidates."""
 
-    @property
-    def names(self) -> set[str]:
-        """The attributes that an item must have."""
-        return {column[0] for column in self.equalities + self.ranges} | {
-            each.name for each in self.movements
-        }
-
-    @property
-    def triggers(self) -> set[str]:
-        """The attributes whose rows can fire it. A movement holds only on a row of its own attribute."""
-        return self.names.intersection(*({each.name} for each in self.movements))
-
 
 class Table:
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
-        self.names = shape.names
+        self.readings = {column[:2] for column in shape.equalities + shape.ranges}
+        """Each attribute filtered on, with the type it is read as."""
+        self.readings.update((each.name, each.type) for each in shape.movements)
+        self.names = {name for name, _ in self.readings}
+        self.triggers = self.names.intersection(*({each.name} for each in shape.movements))
+        """The attributes whose rows can fire it. A movement holds only on a row of its own attribute."""
         self.buckets: dict[Key, dict[str, Box] | Boxes] = {}
         """By the item or None, paired with the key of each equality in turn: `((item, first), second)`."""
         self._unsettled: set[Key] = set()
@@ -78,7 +72,7 @@ class Table:
 
         def confirmed(item: str, attributes: Mapping[str, str], previous: str | None) -> list[Subscription]:
             found = holding(item, attributes, previous)
-            folded = {fold(typed): value for typed, value in attributes.items()} if found else {}
+            folded = {each: attributes[spellings[each]] for each in self.names}
             return [each for each in found if each.fires(item, folded, name, previous)]
 
         def moved(item: str, attributes: Mapping[str, str], previous: str | None) -> Sequence[Subscription]:
@@ -114,15 +108,13 @@ class Table:
         def holding(item: str, attributes: Mapping[str, str], previous: str | None) -> Sequence[Subscription]:
             key: Any = item if one_item else None
             for name, read in equalities:
-                if name not in attributes:
-                    return ()
                 key = key, read(attributes[name])
             bucket = buckets.get(key)
             if bucket is None:
                 return ()
             point = []
             for name, read in ranges:
-                if name not in attributes or (key := read(attributes[name])) is None:
+                if (key := read(attributes[name])) is None:
                     return ()
                 point.append(key)
             return scan(bucket.values(), point) if isinstance(bucket, dict) else bucket.containing(point)

@@ -30,10 +30,11 @@ class Applied(NamedTuple):
 class Plan(NamedTuple):
     """What to do with a row of one attribute."""
 
-    readings: Sequence[tuple[str, Callable[[str], Key], Container[str | None]]]
-    """Each type that filters read it as, how to read it, and for which items. None stands for every item."""
-    searches: Sequence[Search]
-    searches_if_named: Sequence[Search]
+    readings: Sequence[tuple[str, Callable[[str], Key], Callable[[str], bool]]]
+    """Each type that filters read it as, how to read it, and whether they do for a given item."""
+    searches: Sequence[tuple[set[str], Search]]
+    """Each with the attributes that it needs."""
+    searches_if_named: Sequence[tuple[set[str], Search]]
     """Instead, for an item that some subscription names."""
 
 
@@ -82,23 +83,23 @@ def _apply(
     matches: list[Match] = []
     problems: list[Problem] = []
     fired: list[Subscription] = []
-    steps = {key: tuple(plan) for key, plan in plans.items()}  # Plain tuples unpack faster.
+    steps = {key: plan[:] for key, plan in plans.items()}  # Plain tuples unpack faster.
     last_item = None
     for line, item, name, key, value in zip(
         rows.lines, rows.items, rows.names, keys, rows.values, strict=True
     ):
         if item != last_item:
-            last_item, is_named, attributes = item, item in named, items.get(item)
-            if attributes is None:
-                attributes = items[item] = {}
+            last_item, is_named = item, item in named
+            attributes = items.setdefault(item, {})
+            present = attributes.keys()
         previous = attributes.get(key)
         if previous is None and len(attributes) >= MAX_ATTRIBUTES:
             reason = f"not applied: an item has at most {MAX_ATTRIBUTES:,} attributes"
             problems.append(_problem(line, reason, item, name, value))
             continue
         readings, searches, searches_if_named = steps[key]
-        for type, read, readers in readings:
-            if read(value) is None and (None in readers or item in readers):
+        for type, read, concerns in readings:
+            if read(value) is None and concerns(item):
                 reason = f"stored, but no {type} filter can match it: {why_unreadable(type, value)}"
                 problems.append(_problem(line, reason, item, name, value))
                 break
@@ -106,8 +107,8 @@ def _apply(
             continue
         attributes[key] = value
         changed.add(item)
-        for search in searches_if_named if is_named else searches:
-            if found := search(item, attributes, previous):
+        for needs, search in searches_if_named if is_named else searches:
+            if present >= needs and (found := search(item, attributes, previous)):
                 fired += found
         if fired:
             after = snapshot(item, attributes)
