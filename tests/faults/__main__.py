@@ -1,10 +1,9 @@
-"""`python -m tests.faults`: the long run, without receipts and with them, side by side."""
+"""`python -m tests.faults`: the long run, without receipts and then with them."""
 
 import shutil
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -44,8 +43,7 @@ def play(plan):
 def main(notifications, faults, seed, receipts, only):
     """Break real processes while notifications flow, and judge by what the providers received."""
     plans = [Plan(notifications, faults, seed, mode, only or tuple(FAULTS)) for mode in MODES[receipts]]
-    with ProcessPoolExecutor(len(plans)) as processes:
-        held = list(processes.map(play, plans))
+    held = [play(plan) for plan in plans]
     raise SystemExit(0 if all(held) else 1)
 
 
