@@ -15,6 +15,7 @@ from beacon.gate import BREAKER_OPEN, Gate, Grant, State
 from beacon.message import Message, Outcome, Verdict
 from beacon.pipeline.turn import Turn
 from beacon.providers import Provider
+from beacon.providers.transport import NOT_BEGUN
 from beacon.settlement import Attempt, Delivery, decisive
 from beacon.store import gates, suppressions
 from beacon.suppression import Cause
@@ -176,6 +177,8 @@ class _Line:
         with suppress(ConnectionError):  # the settlement records them anyway
             marks = {self._key(job): _encode(outcome).decode() for job, outcome in done}
             self._turn.runtime.marks.record(self._turn.batch.id, marks)
+        # A call that never began says nothing of the provider, and uses up no attempt.
+        done = [(job, outcome) for job, outcome in done if not outcome.reason.endswith(NOT_BEGUN)]
         refused = []
         for job, outcome in done:
             if job.probing and outcome.verdict in (Verdict.TRANSIENT, Verdict.ACCOUNT):
@@ -197,7 +200,10 @@ class _Line:
         if refused or not self._healthy:
             with suppress(DatabaseUnavailable):
                 self._suppress(refused)
-                self._tell_gate(done)
+                if time.monotonic() < self._turn.deadline(
+                    1
+                ):  # else we were frozen, and the time-outs are ours
+                    self._tell_gate(done)
 
     def _ask_gate(self, wanted: int) -> Grant:
         if time.monotonic() < self._trusted_until:

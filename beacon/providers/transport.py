@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+NOT_BEGUN = "not begun before the deadline"
+
 Job = tuple[Message, float, Report]
 """A message, the deadline for beginning it, and where its outcome goes."""
 
@@ -40,7 +42,7 @@ class PerProcess(Generic[T]):
 
 
 def too_late(provider: str) -> Outcome:
-    return Outcome(Verdict.TRANSIENT, f"{provider}: not begun before the deadline")
+    return Outcome(Verdict.TRANSIENT, f"{provider}: {NOT_BEGUN}")
 
 
 def raised(verdict: Verdict, provider: str, step: str, error: BaseException) -> Outcome:
