@@ -1,15 +1,17 @@
 """Send SMS, email and push if and only if your database transaction commits."""
 
+from beacon.broadcast import BroadcastPreview, BroadcastProgress, BroadcastRequest
 from beacon.catalog import NotificationType
 from beacon.client import Beacon
 from beacon.enums import Channel, Priority, Status
 from beacon.errors import BeaconError, ConfigError, InvalidRequest, TemplateError
-from beacon.message import Message, Outcome, Verdict
+from beacon.message import Attachment, Message, Outcome, Verdict
 from beacon.ports import (
     DedupStore,
     NotificationTypeRegistry,
     QueueBackend,
     TemplateResolver,
+    UserBatchSource,
     UserPreferenceResolver,
 )
 from beacon.preference import NotificationPreference
@@ -20,8 +22,12 @@ from beacon.suppression import Cause, Suppression
 from beacon.templates import Content, Template
 
 __all__ = [
+    "Attachment",
     "Beacon",
     "BeaconError",
+    "BroadcastPreview",
+    "BroadcastProgress",
+    "BroadcastRequest",
     "Cause",
     "Channel",
     "ConfigError",
@@ -47,6 +53,7 @@ __all__ = [
     "Template",
     "TemplateError",
     "TemplateResolver",
+    "UserBatchSource",
     "UserPreferenceResolver",
     "Verdict",
 ]

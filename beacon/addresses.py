@@ -63,9 +63,17 @@ def _token(text: str) -> str:
     return text
 
 
+def _chat(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9]+://[!-~]{1,2048}", text):
+        raise InvalidRequest("invalid chat address: write an Apprise URL")
+    return text
+
+
 _RULES: dict[Channel, Callable[[str], str]] = {
     Channel.SMS: _phone,
     Channel.EMAIL: _email,
     Channel.PUSH: _token,
+    Channel.INBOX: str,
+    Channel.CHAT: _chat,
     Channel.NOTIFIER: str,
 }

@@ -2,15 +2,39 @@
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
-from typing import TYPE_CHECKING
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Annotated
 
+from pydantic import AfterValidator, Field
+
+from beacon.addresses import normalise
 from beacon.enums import Channel, Priority
 from beacon.errors import InvalidRequest
-from beacon.options import Options
+from beacon.options import Options, Seconds
 
 if TYPE_CHECKING:
     from beacon.ports import NotificationTypeRegistry
+
+
+class Cap(Options):
+    count: Annotated[int, Field(ge=1, le=1000)]
+    per: Seconds
+
+
+class Digest(Options):
+    window: Seconds
+    max: Annotated[int, Field(ge=2, le=1000)] = 100
+    """The most notifications in one; the next begins another."""
+
+
+class Escalate(Options):
+    after: Seconds
+
+
+class Sender(Options):
+    email: Annotated[str, AfterValidator(partial(normalise, Channel.EMAIL))] | None = None
+    name: Annotated[str, Field(pattern=r"^[^\x00-\x1f]*$")] | None = None
+    sms: Annotated[str, Field(pattern=r"^[+\w .-]{1,34}$")] | None = None
 
 
 class NotificationType(Options):
@@ -18,6 +42,16 @@ class NotificationType(Options):
     channels: tuple[Channel, ...] = (Channel.EMAIL, Channel.PUSH)
     transactional: bool | None = None
     """If not, its email carries an unsubscribe link, and respects it. By default, all but LOW are."""
+    mandatory: bool = False
+    """It ignores the user's choice of channels, and complaints; never STOP or a bounce."""
+    requires: tuple[str, ...] = ()
+    """Context keys that `send` insists on."""
+    ttl: Seconds | None = None
+    cap: Cap | None = None
+    digest: Digest | None = None
+    escalate: Escalate | None = None
+    sender: Sender | None = None
+    track_clicks: bool = True
 
     @property
     def is_transactional(self) -> bool:
@@ -30,7 +64,7 @@ _ALERT = {"priority": "high", "channels": ["push", "email", "sms"]}
 _RECORD = {"priority": "medium", "channels": ["email", "push"]}
 _MARKETING = {"priority": "low", "channels": ["push", "email"], "transactional": False}
 _BUILT_IN: dict[str, Mapping[str, object]] = {
-    "OTP": {"priority": "high", "channels": ["sms", "push"]},
+    "OTP": {"priority": "high", "channels": ["sms", "push"], "ttl": "10m"},
     "SECURITY_ALERT": _ALERT,
     "PAYMENT_FAILED": _ALERT,
     "SYSTEM_ALERT": _ALERT,

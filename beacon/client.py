@@ -1,22 +1,25 @@
 """The object that a host holds."""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from beacon import host_transaction, outbox
+from beacon.broadcast import BroadcastPreview, BroadcastProgress, BroadcastRequest
 from beacon.catalog import Catalog
 from beacon.encryption import Keyring
+from beacon.errors import InvalidRequest
 from beacon.loading import load_port
 from beacon.payload import Payloads
 from beacon.providers import Provider
 from beacon.records import DeadLetter, NotificationStatus
-from beacon.request import NotificationRequest, NotificationResponse, identifier
+from beacon.request import NotificationRequest, NotificationResponse, identifier, notification_id
 from beacon.settings import Settings
 from beacon.signing import Signer
-from beacon.store import dead_letters, statuses
+from beacon.store import broadcasts, dead_letters, statuses
 from beacon.suppression_list import SuppressionList
 
 if TYPE_CHECKING:
@@ -35,6 +38,9 @@ class Beacon:
         self.folder = folder or Path.cwd()
         self.settings = Settings.read(settings, folder=self.folder)
         self.payloads = Payloads(Keyring([key.get_secret_value() for key in self.settings.encryption_keys]))
+        # The test kit replaces these two.
+        self.writer: host_transaction.Writer = host_transaction
+        self.clock: Callable[[], float] = time.time
         self.suppressions = SuppressionList(self)
         self._providers: dict[str, Provider] = {}
 
@@ -91,12 +97,53 @@ class Beacon:
         self, transaction: object, requests: Iterable[NotificationRequest]
     ) -> list[NotificationResponse]:
         """Like `send`, in one statement. If any request is invalid, none is written."""
-        rows = outbox.outbox_rows(requests, self.catalog, self.payloads)
-        if not rows:
+        return self._write(transaction, requests)
+
+    async def send_async(self, transaction: object, request: NotificationRequest) -> NotificationResponse:
+        """`send`, for SQLAlchemy's AsyncSession and AsyncConnection, and psycopg's AsyncConnection."""
+        return (await self.send_many_async(transaction, [request]))[0]
+
+    async def send_many_async(
+        self, transaction: object, requests: Iterable[NotificationRequest]
+    ) -> list[NotificationResponse]:
+        if not (rows := outbox.outbox_rows(requests, self.catalog, self.payloads, self.clock())):
             return []
         return outbox.responses(
-            rows, host_transaction.execute(transaction, outbox.INSERT, outbox.argument(rows))
+            rows, await self.writer.execute_async(transaction, outbox.INSERT, outbox.argument(rows))
         )
+
+    def broadcast(self, transaction: object, request: BroadcastRequest) -> NotificationResponse:
+        """Write one row. If it commits, workers give each user of the audience a notification."""
+        if not isinstance(request, BroadcastRequest):
+            raise InvalidRequest(f"expected a BroadcastRequest, not {type(request).__name__}")
+        if request.packed_audience().user_ids is None and self.settings.user_source is None:
+            raise InvalidRequest(
+                "set `user-source`, or give the broadcast a list of user ids as its audience"
+            )
+        return self._write(transaction, [request])[0]
+
+    def preview_broadcast(self, request: BroadcastRequest, *, samples: int = 3) -> BroadcastPreview:
+        """A dry run: the size of the audience, and what its first users would get."""
+        from beacon.pipeline.broadcasting import preview
+
+        return preview(self, request, samples)
+
+    def broadcast_progress(self, key: str) -> BroadcastProgress | None:
+        return broadcasts.progress(self.database, identifier(key, "key"))
+
+    def cancel(self, transaction: object, key: str) -> None:
+        """If `transaction` commits, stop whatever of this notification or broadcast has not gone yet."""
+        self.writer.execute(transaction, outbox.CANCEL, notification_id(identifier(key, "key")))
+
+    async def cancel_async(self, transaction: object, key: str) -> None:
+        await self.writer.execute_async(transaction, outbox.CANCEL, notification_id(identifier(key, "key")))
+
+    def _write(
+        self, transaction: object, requests: Iterable[NotificationRequest | BroadcastRequest]
+    ) -> list[NotificationResponse]:
+        if not (rows := outbox.outbox_rows(requests, self.catalog, self.payloads, self.clock())):
+            return []
+        return outbox.responses(rows, self.writer.execute(transaction, outbox.INSERT, outbox.argument(rows)))
 
     def status(self, key: str) -> NotificationStatus | None:
         """What has become of a committed notification; None if the key is unknown."""

@@ -5,14 +5,15 @@ from typing import Any
 from msgspec import json
 
 from beacon.catalog import NotificationType
+from beacon.context import EXTRAS
 from beacon.enums import Channel, Priority, Status
 from beacon.errors import describe
-from beacon.message import Message
+from beacon.message import Attachment, Message
 from beacon.payload import Destination
 from beacon.ports import TemplateResolver
 from beacon.routing import Undeliverable
 from beacon.signing import Signer
-from beacon.templates import Renderer
+from beacon.templates import Content, Rendered, Renderer
 
 
 class Composer:
@@ -34,32 +35,73 @@ class Composer:
         kind: NotificationType,
         priority: Priority,
         to: Destination,
-        context: dict[str, Any],
+        context: dict[str, Any] | list[dict[str, Any]],
     ) -> Message:
-        id = self._signer.message_id(delivery_id)
+        """`context` is a list for a digest: those of its members."""
+        message = Message(
+            self._signer.message_id(delivery_id), self._channel, to.address, "", type=type, priority=priority
+        )
+        events = context if isinstance(context, list) else [context]
+        if not events:
+            raise Undeliverable(Status.CANCELLED, "all that it gathered was cancelled or had expired")
         if self._channel is Channel.NOTIFIER:
-            text = json.encode({"id": id, "notifier": to.address} | context | {"id": id}).decode()
-            return Message(id, self._channel, to.address, text, type=type, priority=priority)
-        template = self._template(type, to.locale)
-        headers = data = None
-        if self._public_url and self._channel is Channel.PUSH:
-            data = {"beacon_ack": self._public_url + self._signer.acknowledge_path(id)}
-        elif self._public_url and self._channel is Channel.EMAIL and not kind.is_transactional:
-            url = self._public_url + self._signer.unsubscribe_path(
-                self._signer.address_hash(self._channel, to.address)
-            )
-            headers = {"List-Unsubscribe": f"<{url}>", "List-Unsubscribe-Post": "List-Unsubscribe=One-Click"}
-            context.setdefault("unsubscribe_url", url)
+            ids = {"id": message.id, "notifier": to.address}
+            message.text = json.encode(ids | events[0] | ids).decode()
+            return message
+        for event in events:
+            if extras := event.pop(EXTRAS, None):
+                self._add_extras(message, extras, digest=len(events) > 1)
+        links = self._add_links(message, kind) if self._public_url else None
+        if kind.sender:
+            message.sender = kind.sender.sms if self._channel is Channel.SMS else kind.sender.email
+            message.sender_name = kind.sender.name
+        message.track_clicks = kind.track_clicks
+        if len(events) == 1:
+            content = self._render(type, to.locale, links | events[0] if links else events[0])
+        else:
+            items = Rendered.listing([self._render(type, to.locale, event) for event in events])
+            values = {**(links or {}), "count": len(events), "items": items, "events": events}
+            content = self._render(f"{type}_DIGEST", to.locale, values)
+        message.text, message.html = content.text, content.html
+        message.subject = " ".join(content.subject.split())  # a line break in a value must not reach a header
+        return message
+
+    def _add_extras(self, message: Message, extras: dict[str, Any], *, digest: bool) -> None:
+        if "problem" in extras:
+            raise Undeliverable(Status.FAILED, extras["problem"])
+        if self._channel is Channel.EMAIL:
+            message.attachments = [
+                *message.attachments,
+                *(Attachment(*each) for each in extras.get("attachments", ())),
+            ]
+            message.reply_to = None if digest else extras.get("reply_to")
+        elif not digest:
+            message.data = extras.get("data")
+
+    def _add_links(self, message: Message, kind: NotificationType) -> dict[str, Any] | None:
+        """Returns those that a template may use."""
+        if self._channel is Channel.PUSH:
+            url = f"{self._public_url}{self._signer.acknowledge_path(message.id)}"
+            message.data = {**(message.data or {}), "beacon_ack": url}
+        elif self._channel is Channel.EMAIL and not (kind.is_transactional or kind.mandatory):
+            path = self._signer.unsubscribe_path(self._signer.address_hash(self._channel, message.to))
+            url = f"{self._public_url}{path}"
+            message.headers = {
+                "List-Unsubscribe": f"<{url}>",
+                "List-Unsubscribe-Post": "List-Unsubscribe=One-Click",
+            }
+            return {"unsubscribe_url": url}
+        return None
+
+    def _render(self, type: str, locale: str | None, context: dict[str, Any]) -> Content:
+        template = self._template(type, locale)
         try:
             content = template.render(context)
         except Exception as error:
             raise Undeliverable(Status.FAILED, f"the template raised {describe(error)}") from None
         if not (content.text or content.html):
             raise Undeliverable(Status.FAILED, "the template rendered no text")
-        subject = " ".join(content.subject.split())  # a line break in a value must not reach a header
-        return Message(
-            id, self._channel, to.address, content.text, subject, content.html, type, priority, headers, data
-        )
+        return content
 
     def _template(self, type: str, locale: str | None) -> Renderer:
         if (type, locale) not in self._found:

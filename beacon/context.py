@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 from msgspec import msgpack
@@ -14,6 +14,8 @@ from beacon.errors import InvalidRequest
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16
 MAX_VALUES = 20_000
+EXTRAS = "\0"
+"""The key under which attachments, reply-to and push data travel with the context."""
 
 _PLAIN = frozenset({str, int, float, bool, type(None)})
 # Stored data: a kind's place in this list is its MessagePack extension code.
@@ -29,18 +31,21 @@ unpack: Callable[[bytes], dict[str, Any]] = msgpack.Decoder(
 ).decode
 
 
-def pack(context: Mapping[str, object]) -> bytes:
+def pack(context: Mapping[str, object], extras: Mapping[str, object] | None = None) -> bytes:
     if type(context) is not dict and not isinstance(context, Mapping):
         raise InvalidRequest(f"context must be a mapping, not {type(context).__name__}")
     try:
-        packed = _encode(_simplify(context, "context", 1, [MAX_VALUES]))
+        simple = cast("dict[str, object]", _simplify(context, "context", 1, [MAX_VALUES]))
+        packed = _encode(simple)
     except UnicodeEncodeError:
         raise InvalidRequest("context holds text that is not valid Unicode") from None
     except OverflowError:
         raise InvalidRequest("context holds an integer beyond 64 bits: pass it as text") from None
     if len(packed) > MAX_BYTES:
         raise InvalidRequest(f"context is {len(packed):,} bytes; the limit is {MAX_BYTES:,}")
-    return packed
+    if EXTRAS in simple:
+        raise InvalidRequest("context holds a key that is a NUL character")
+    return _encode(simple | {EXTRAS: extras}) if extras else packed
 
 
 def _simplify(value: object, at: str, depth: int, budget: list[int]) -> object:

@@ -19,6 +19,8 @@ class Channel(AnyCase):
     SMS = "sms"
     EMAIL = "email"
     PUSH = "push"
+    INBOX = "inbox"
+    CHAT = "chat"
     NOTIFIER = "notifier"
     """A destination for watched items' matches, named in the settings."""
 

@@ -2,15 +2,41 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, Protocol
 
 from beacon.errors import InvalidRequest
+
+
+class Writer(Protocol):
+    """This module is one."""
+
+    def execute(self, holder: Any, statement: str, argument: str) -> Sequence[Sequence[Any]]: ...
+
+    async def execute_async(self, holder: Any, statement: str, argument: str) -> Sequence[Sequence[Any]]: ...
+
+
+async def execute_async(holder: Any, statement: str, argument: str) -> Sequence[Sequence[Any]]:
+    if hasattr(holder, "get_bind") and hasattr(holder, "registry"):  # an async_scoped_session
+        holder = holder()
+    if hasattr(holder, "run_sync"):
+        rows: Sequence[Sequence[Any]] = await holder.run_sync(execute, statement, argument)
+        return rows
+    if not (hasattr(holder, "__aenter__") and hasattr(holder, "cursor") and hasattr(holder, "pgconn")):
+        raise InvalidRequest(
+            f"{type(holder).__name__} holds no async transaction: pass SQLAlchemy's AsyncSession or "
+            "AsyncConnection, or psycopg's AsyncConnection"
+        )
+    from psycopg.rows import tuple_row
+
+    async with holder.cursor(row_factory=tuple_row) as cursor:
+        await cursor.execute(statement, [argument])
+        return list(await cursor.fetchall())
 
 
 def execute(holder: Any, statement: str, argument: str) -> Sequence[Sequence[Any]]:
     """`statement` has one `%s`, and returns rows."""
     if hasattr(holder, "run_sync") or hasattr(holder, "__aenter__"):
-        raise InvalidRequest(f"{type(holder).__name__} is asynchronous: call `send` inside its `run_sync`")
+        raise InvalidRequest(f"{type(holder).__name__} is asynchronous: use `await beacon.send_async(...)`")
     if hasattr(holder, "get_bind"):  # a Session or scoped_session; its connection never autoflushes
         holder = holder.connection()
     if hasattr(holder, "exec_driver_sql"):

@@ -15,6 +15,8 @@ STAGES = (ROUTING, *(channel.value for channel in Channel), DEAD_LETTERS)
 ALONE = len(PRIORITIES)
 """The rank of rows whose workers keep dying. Each has a batch to itself."""
 BATCH_SIZE = 1000
+BATCH_BYTES = 16 * 1024 * 1024
+"""Of contexts and attachments. The row that crosses this is a batch's last."""
 
 _RELAY_SLOTS = 1
 _KEPT_FOR_HIGH = 2

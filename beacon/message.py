@@ -1,11 +1,20 @@
 """What a provider is given, and what it answers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
 
 from beacon.enums import Channel, Priority
+
+
+class Attachment(Struct, array_like=True, frozen=True, gc=False):
+    filename: str
+    content: bytes
+    content_type: str = "application/octet-stream"
+
+    def __repr__(self) -> str:
+        return f"Attachment({len(self.content)} bytes)"
 
 
 class Message(Struct, gc=False):
@@ -27,6 +36,14 @@ class Message(Struct, gc=False):
     """Further headers of an email."""
     data: Mapping[str, str] | None = None
     """The data of a push, for the app."""
+    expires_at: float | None = None
+    """Seconds since the epoch."""
+    reply_to: str | None = None
+    attachments: Sequence[Attachment] = ()
+    sender: str | None = None
+    """The type's own email address, number or SMS sender id, in place of the provider's."""
+    sender_name: str | None = None
+    track_clicks: bool = True
 
     def __repr__(self) -> str:
         return f"Message(id={self.id!r}, channel={self.channel.value!r}, type={self.type!r})"

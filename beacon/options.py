@@ -25,7 +25,7 @@ def parse_duration(value: object) -> float:
     return float(match[1]) * _SECONDS[match[2]]
 
 
-def _per_second(value: object) -> float:
+def per_second(value: object) -> float:
     match = re.fullmatch(rf"({_NUMBER}) */ *([a-z]+)", str(value).strip().lower())
     if not match or match[2] not in _SECONDS:
         raise ValueError("write a rate such as 100/s or 600/m")
@@ -44,7 +44,7 @@ def _from_config_folder(path: Path, info: Info) -> Path:
 
 
 Seconds = Annotated[float, BeforeValidator(parse_duration), Field(gt=0)]
-PerSecond = Annotated[float, BeforeValidator(_per_second), Field(gt=0)]
+PerSecond = Annotated[float, BeforeValidator(per_second), Field(gt=0)]
 Url = Annotated[str, AfterValidator(_http_url)]
 ConfigPath = Annotated[Path, AfterValidator(_from_config_folder)]
 

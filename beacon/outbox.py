@@ -1,13 +1,13 @@
 """Requests as the one INSERT that joins the host's transaction."""
 
-from collections.abc import Iterable, Sequence
-from typing import cast
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct, json
 
 from beacon import context
-from beacon.catalog import Catalog
-from beacon.enums import RANK, Channel, Priority, Status
+from beacon.broadcast import BroadcastRequest
+from beacon.catalog import Catalog, NotificationType
+from beacon.enums import RANK, Status
 from beacon.errors import InvalidRequest
 from beacon.payload import Contact, Envelope, Payloads, notification_row
 from beacon.request import NotificationRequest, NotificationResponse, notification_id
@@ -15,15 +15,19 @@ from beacon.request import NotificationRequest, NotificationResponse, notificati
 MAX_STATEMENT_BYTES = 200 * 1024 * 1024
 
 # No ON CONFLICT: it would wait for an uncommitted twin. The relay drops repeats instead.
-INSERT = """INSERT INTO beacon.outbox (id, key, user_id, type, priority, envelope, context, duplicate)
+INSERT = """INSERT INTO beacon.outbox
+    (id, key, user_id, type, priority, envelope, context, expires_at, broadcast, duplicate)
 SELECT id, key, user_id, type, priority, decode(envelope, 'base64'), decode(context, 'base64'),
-       repeated OR beacon.is_known(id)
+       to_timestamp(expires_at), broadcast, repeated IS TRUE OR beacon.is_known(id)
 FROM json_to_recordset(CAST(CAST(%s AS text) AS json)) AS request(
-    id uuid, key text, user_id text, type text, priority smallint, envelope text, context text, repeated boolean)
+    id uuid, key text, user_id text, type text, priority smallint, envelope text, context text,
+    expires_at float8, broadcast uuid, repeated boolean)
 RETURNING duplicate"""
 
+CANCEL = "INSERT INTO beacon.cancellation (id) VALUES (CAST(CAST(%s AS text) AS uuid)) RETURNING true"
 
-class OutboxRow(Struct, gc=False):
+
+class OutboxRow(Struct, omit_defaults=True, gc=False):
     id: str
     key: str
     user_id: str | None
@@ -31,44 +35,78 @@ class OutboxRow(Struct, gc=False):
     priority: int
     envelope: bytes
     context: bytes
-    repeated: bool
+    expires_at: float | None = None
+    broadcast: str | None = None
+    repeated: bool = False
     """Whether the key stands earlier in the same statement."""
 
 
+def row(
+    payloads: Payloads,
+    key: str,
+    user_id: str | None,
+    type: str,
+    rank: int,
+    envelope: Envelope,
+    packed: bytes,
+    expires_at: float | None = None,
+    broadcast: str | None = None,
+) -> OutboxRow:
+    binding = notification_row(key, user_id, type)
+    sealed = payloads.seal_envelope(envelope, binding), payloads.seal_context(packed, binding)
+    return OutboxRow(notification_id(key), key, user_id, type, rank, *sealed, expires_at, broadcast)
+
+
 def outbox_rows(
-    requests: Iterable[NotificationRequest], catalog: Catalog, payloads: Payloads
+    requests: Iterable[NotificationRequest | BroadcastRequest],
+    catalog: Catalog,
+    payloads: Payloads,
+    now: float,
 ) -> list[OutboxRow]:
     rows = []
     keys = set()
     for request in requests:
-        if not isinstance(request, NotificationRequest):
+        if not isinstance(request, (NotificationRequest, BroadcastRequest)):
             raise InvalidRequest(f"expected a NotificationRequest, not {type(request).__name__}")
         kind = catalog.require(request.type)
-        key, to = request.idempotency_key, request.to
-        envelope = Envelope(
-            kind.channels if request.channels is None else cast("tuple[Channel, ...]", request.channels),
-            Contact(
-                to.phone, to.email, to.push_tokens or (), _text(to.locale), _text(to.timezone), to.notifier
-            )
-            if to
-            else None,
-            request.scheduled_at.timestamp() if request.scheduled_at else None,
+        key, user_id, packed = request.idempotency_key, None, context.pack(request.context, request.extras())
+        due_at = request.scheduled_at.timestamp() if request.scheduled_at else None
+        envelope = Envelope(request.channels_or(kind), None, due_at)
+        if isinstance(request, BroadcastRequest):
+            envelope.audience = request.packed_audience()
+        elif to := request.to:
+            place = _text(to.locale), _text(to.timezone)
+            envelope.to = Contact(to.phone, to.email, to.push_tokens or (), *place, to.notifier, to.chat)
+        else:
+            user_id = request.user_id
+        # A broadcast's source may give each user the rest.
+        if kind.requires and not (envelope.audience and envelope.audience.user_ids is None):
+            require_keys(request.type, kind, request.context)
+        expires_at = (
+            request.expires_at.timestamp()
+            if request.expires_at
+            else kind.ttl and max(now, due_at or 0) + kind.ttl
         )
-        row = notification_row(key, request.user_id, request.type)
         rows.append(
-            OutboxRow(
-                notification_id(key),
+            row(
+                payloads,
                 key,
-                request.user_id,
+                user_id,
                 request.type,
-                RANK[cast("Priority | None", request.priority) or kind.priority],
-                payloads.seal_envelope(envelope, row),
-                payloads.seal_context(context.pack(request.context), row),
-                key in keys,
+                RANK[request.priority_or(kind)],
+                envelope,
+                packed,
+                expires_at,
             )
         )
+        rows[-1].repeated = key in keys
         keys.add(key)
     return rows
+
+
+def require_keys(type: str, kind: NotificationType, values: Mapping[str, object]) -> None:
+    if missing := [name for name in kind.requires if values.get(name) is None]:
+        raise InvalidRequest(f"{type} requires the context to have {', '.join(missing)}")
 
 
 def argument(rows: Sequence[OutboxRow]) -> str:

@@ -19,6 +19,16 @@ class Contact(Struct, array_like=True, omit_defaults=True, gc=False):
     locale: str | None = None
     timezone: str | None = None
     notifier: str | None = None
+    chat: str | None = None
+
+
+class Audience(Struct, array_like=True, omit_defaults=True, gc=False):
+    """Whom a broadcast is for."""
+
+    name: str | None = None
+    user_ids: list[str] | None = None
+    """Sorted."""
+    pace: float | None = None
 
 
 class Envelope(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -27,6 +37,7 @@ class Envelope(Struct, array_like=True, omit_defaults=True, gc=False):
     channels: tuple[Channel, ...]
     to: Contact | None = None
     scheduled_at: float | None = None
+    audience: Audience | None = None
 
 
 class Destination(Struct, array_like=True, omit_defaults=True, gc=False):

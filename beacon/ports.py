@@ -1,6 +1,6 @@
 """What a host can plug in. Each is named in the settings as `module:object`, a class or an instance."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from beacon.catalog import NotificationType
@@ -14,6 +14,16 @@ class UserPreferenceResolver(Protocol):
     """It may also have `resolve_all(user_ids) -> Iterable[NotificationPreference]`, used when present."""
 
     def resolve(self, user_id: str) -> NotificationPreference | None: ...
+
+
+class UserBatchSource(Protocol):
+    def page(
+        self, audience: str | None, after: str | None, limit: int
+    ) -> Iterable[str | int | tuple[str | int, Mapping[str, object]]]:
+        """Up to `limit` user ids that follow `after` in a fixed order, each alone or with its own context.
+
+        `audience` is None for all users, and `after` is None at the start.
+        """
 
 
 class TemplateResolver(Protocol):

@@ -1,6 +1,6 @@
 """What Beacon reports about notifications."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -49,6 +49,9 @@ class NotificationStatus:
     priority: Priority
     created_at: datetime
     deliveries: list[DeliveryStatus]
+    cancelled_at: datetime | None = None
+    too_late: Sequence[Channel] = ()
+    """The channels that it went on in spite of being cancelled."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ from collections.abc import Container, Sequence
 from zlib import crc32
 
 from beacon.addresses import MAX_PUSH_TOKENS, normalise
+from beacon.catalog import NotificationType
 from beacon.enums import Channel, Status
 from beacon.errors import InvalidRequest
 from beacon.payload import Contact, Destination
@@ -12,10 +13,14 @@ from beacon.quiet_hours import window
 
 Person = NotificationPreference | Contact
 
+NEXT_STEP = "waiting to see whether an earlier channel gets through"
+
 _FIELDS = {
     Channel.SMS: "phone",
     Channel.EMAIL: "email",
     Channel.PUSH: "push_tokens",
+    Channel.INBOX: "user_id",
+    Channel.CHAT: "chat",
     Channel.NOTIFIER: "notifier",
 }
 
@@ -29,7 +34,12 @@ class Undeliverable(Exception):
 
 
 def fan_out(
-    channels: Sequence[Channel], person: Person | None, served: Container[Channel], now: float
+    channels: Sequence[Channel],
+    person: Person | None,
+    served: Container[Channel],
+    now: float,
+    type: str = "",
+    kind: NotificationType | None = None,
 ) -> list[tuple[Channel, Destination | Undeliverable]]:
     """One entry for each address on each channel that is enabled and has a provider."""
     if person is None:
@@ -38,7 +48,7 @@ def fan_out(
     skipped = []
     for channel in channels:
         try:
-            addresses = _addresses(channel, person)
+            addresses = _addresses(channel, person, type, kind)
         except Undeliverable as why:
             if why.status is Status.FAILED and channel in served:
                 routes.append((channel, why))
@@ -46,7 +56,9 @@ def fan_out(
                 skipped.append(why)
         else:
             if channel in served:
-                routes += [(channel, _destination(each, addresses, person, now)) for each in addresses]
+                routes += [
+                    (channel, _destination(channel, each, addresses, person, now)) for each in addresses
+                ]
             else:
                 skipped.append(Undeliverable(Status.FAILED, f"no provider for {channel}"))
     if not routes:
@@ -56,13 +68,20 @@ def fan_out(
     return routes
 
 
-def refresh(channel: Channel, old: Destination, person: Person | None, now: float) -> Destination:
+def refresh(
+    channel: Channel,
+    old: Destination,
+    person: Person | None,
+    now: float,
+    type: str = "",
+    kind: NotificationType | None = None,
+) -> Destination:
     """A delivery's destination after its user was resolved again."""
     if person is None:
         raise Undeliverable(Status.FAILED, "unknown user")
-    addresses = _addresses(channel, person)
+    addresses = _addresses(channel, person, type, kind)
     if old.address in addresses:
-        return _destination(old.address, addresses, person, now)
+        return _destination(channel, old.address, addresses, person, now)
     # Each sibling whose address is gone takes a different new one, so no device hears twice.
     known = old.siblings or (_checksum(old.address),)
     current = {_checksum(address): address for address in addresses}
@@ -71,12 +90,12 @@ def refresh(channel: Channel, old: Destination, person: Person | None, now: floa
     heir = dict(zip(gone, new, strict=False)).get(_checksum(old.address))
     if heir is None:
         raise Undeliverable(Status.SUPPRESSED, f"the user no longer has this {channel} address")
-    return _destination(heir, addresses, person, now)
+    return _destination(channel, heir, addresses, person, now)
 
 
-def _addresses(channel: Channel, person: Person) -> list[str]:
+def _addresses(channel: Channel, person: Person, type: str, kind: NotificationType | None) -> list[str]:
     if isinstance(person, NotificationPreference) and not (
-        person.channels is None or channel in person.channels
+        person.wants(type, channel) or (kind and kind.mandatory)
     ):
         raise Undeliverable(Status.SUPPRESSED, f"the user has turned {channel} off")
     given = getattr(person, _FIELDS[channel], None)
@@ -94,7 +113,11 @@ def _addresses(channel: Channel, person: Person) -> list[str]:
     return list(addresses)
 
 
-def _destination(address: str, addresses: list[str], person: Person, now: float) -> Destination:
+def _destination(
+    channel: Channel, address: str, addresses: list[str], person: Person, now: float
+) -> Destination:
+    if channel is Channel.INBOX:  # it wakes nobody, so it keeps no quiet hours
+        return Destination(address, now, str(person.locale) if person.locale else None)
     quiet = None
     if isinstance(person, NotificationPreference):
         quiet = window(person.quiet_hours_start, person.quiet_hours_end)

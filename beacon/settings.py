@@ -40,6 +40,24 @@ def _key(key: SecretStr) -> SecretStr:
     return key
 
 
+def _allowed(pattern: str) -> str:
+    """An address in which `*` stands for any text, spelt as addresses are normalised."""
+    pattern = pattern.strip()
+    if pattern.startswith("+") and "@" not in pattern:
+        return re.sub(r"[\s().-]", "", pattern)
+    if "@" in pattern and "://" not in pattern:
+        return ("*" if pattern.startswith("@") else "") + pattern.lower()
+    return pattern
+
+
+def _country(code: str) -> str:
+    from phonenumbers import SUPPORTED_REGIONS
+
+    if code.upper() not in SUPPORTED_REGIONS:
+        raise ValueError(f"{code} is not a country's two-letter code, such as GB")
+    return code.upper()
+
+
 def _clock_time(value: object) -> object:
     return value.zfill(5) if isinstance(value, str) else value
 
@@ -85,6 +103,7 @@ class Settings(Options):
     template_resolver: Any = None
     type_registry: Any = None
     dead_letter_hook: Any = None
+    user_source: Any = None
     dedup_store: Any = None
 
     templates: ConfigPath = Field(default=Path("templates"), validate_default=True)
@@ -95,13 +114,22 @@ class Settings(Options):
     retry: Retry = Field(default_factory=Retry)
     breaker: Breaker = Field(default_factory=Breaker)
     receipt_wait: Seconds = 60.0
+    allow_list: list[Annotated[str, AfterValidator(_allowed)]] | None = Field(default=None, repr=False)
+    sms_countries: frozenset[Annotated[str, AfterValidator(_country)]] | None = None
     watch: Watch = Field(default_factory=Watch)
     sleeping_hours: SleepingHours = Field(default_factory=SleepingHours)
     default_timezone: ZoneInfo = ZoneInfo("UTC")
 
+    @property
+    def channels(self) -> set[Channel]:
+        """Those that can be sent on."""
+        return {*self.providers, Channel.INBOX, Channel.NOTIFIER}
+
     @model_validator(mode="after")
     def _providers_have_known_keys(self) -> Self:
         for channel, providers in self.providers.items():
+            if channel is Channel.INBOX:
+                raise ValueError("providers.inbox: the inbox needs no provider")
             if channel is Channel.NOTIFIER:
                 raise ValueError("providers.notifier: set notifiers under watch.notifiers")
             for role, values in providers.by_role().items():

@@ -9,6 +9,7 @@ from msgspec import Struct
 from beacon.enums import PRIORITIES, Priority, Status
 from beacon.message import Outcome, Verdict
 from beacon.payload import notification_row
+from beacon.request import DIGEST_PREFIX
 from beacon.settings import Retry
 
 MAX_DOUBTS = 3
@@ -60,6 +61,14 @@ class Delivery(Struct, gc=False):
     address: bytes
     """The sealed Destination, or before fan-out the sealed Envelope."""
     context: bytes
+    """None, for a row that its batch had no room to load."""
+    expires_at: float | None = None
+    cancelled: bool = False
+    step: int | None = None
+
+    @property
+    def is_digest(self) -> bool:
+        return self.key.startswith(DIGEST_PREFIX)
 
     @property
     def priority(self) -> Priority:

@@ -18,6 +18,9 @@ class Signer:
         """`address` is normalised."""
         return self._hash(b"address", f"{channel}:{address}", 16)
 
+    def tally_hash(self, type: str, person: str) -> bytes:
+        return self._hash(b"tally", f"{type}:{person}", 16)
+
     def message_id(self, delivery_id: int) -> str:
         """It begins with a mark that tells our receipts from others' on the same provider account."""
         return f"{self._installation}-{delivery_id}"

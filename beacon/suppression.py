@@ -16,8 +16,10 @@ class Cause(AnyCase):
     UNSUBSCRIBE = "unsubscribe"
     """Stops only the types that are not transactional."""
 
-    def stops(self, *, transactional: bool) -> bool:
-        return self is not Cause.UNSUBSCRIBE or not transactional
+    def stops(self, *, transactional: bool, mandatory: bool) -> bool:
+        if self is Cause.UNSUBSCRIBE:
+            return not (transactional or mandatory)
+        return not (mandatory and self is Cause.COMPLAINT)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 import html
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, time
 from decimal import Decimal
 from functools import lru_cache
@@ -23,6 +23,8 @@ _FIELDS = {
     Channel.SMS: {"text": "text"},
     Channel.EMAIL: {"subject": "subject", "text": "text", "html": "html"},
     Channel.PUSH: {"title": "subject", "text": "text"},
+    Channel.INBOX: {"title": "subject", "text": "text"},
+    Channel.CHAT: {"title": "subject", "text": "text"},
 }
 
 
@@ -31,6 +33,21 @@ class Content(Struct, gc=False):
     subject: str = ""
     """An email's subject or a push's title."""
     html: str = ""
+
+
+class Rendered(str):
+    """Text that templates have made, with its HTML form, which must not be escaped again."""
+
+    _html: str
+
+    @classmethod
+    def listing(cls, items: Sequence[Content]) -> "Rendered":
+        listing = cls("\n".join(item.text for item in items))
+        listing._html = "\n".join(item.html or f"<p>{html.escape(item.text)}</p>" for item in items)
+        return listing
+
+    def __html__(self) -> str:
+        return self._html
 
 
 class Renderer(Protocol):
@@ -86,6 +103,8 @@ class _Text:
             if value is _MISSING:
                 _warn_once(self._template, name)
                 parts[place] = as_written
+            elif escape and type(value) is Rendered:
+                parts[place] = value.__html__()
             else:
                 parts[place] = html.escape(as_text(value)) if escape else as_text(value)
         return "".join(parts)

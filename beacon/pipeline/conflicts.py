@@ -33,4 +33,4 @@ def _audience(payloads: Payloads, key: str, row: Original) -> bytes:
         to = payloads.open_envelope(row.envelope, binding).to
     except (MissingKey, Corrupt):
         return row.envelope  # can't be compared, so it counts as different, and is kept
-    return binding + repr(to and (to.phone, to.email, sorted(to.push_tokens), to.notifier)).encode()
+    return binding + repr(to and (to.phone, to.email, sorted(to.push_tokens), to.notifier, to.chat)).encode()

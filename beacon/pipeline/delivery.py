@@ -1,20 +1,23 @@
 """The channel task: take a batch of deliveries to their provider."""
 
+from typing import Any
+
 from msgspec import Struct
 
-from beacon import routing
-from beacon.catalog import NotificationType
+from beacon import guard_rails, routing
 from beacon.composing import Composer
 from beacon.enums import Channel, Status
 from beacon.errors import MissingKey
 from beacon.message import Message
-from beacon.payload import Destination
+from beacon.payload import Destination, notification_row
+from beacon.pipeline.escalation import due_steps
 from beacon.pipeline.runtime import Runtime
 from beacon.pipeline.sending import send
 from beacon.pipeline.turn import Retry, Turn, begin
+from beacon.request import notification_id
 from beacon.routing import Undeliverable
 from beacon.settlement import Delivery, postponed
-from beacon.store import suppressions
+from beacon.store import suppressions, tallies
 
 RESOLVE_AGAIN_AFTER = 60.0
 
@@ -30,7 +33,7 @@ def deliver(runtime: Runtime, batch_id: str) -> Retry | None:
         return None
     turn, deliveries = leased
     channel = Channel(turn.batch.lane.stage)
-    addressed = _decrypt(turn, deliveries)
+    addressed = _decrypt(turn, due_steps(turn, deliveries))
     addressed, changed = _resolve_again(turn, channel, addressed)
     addressed = _outside_quiet_hours(turn, addressed)
     addressed = _not_suppressed(turn, channel, addressed)
@@ -74,7 +77,9 @@ def _resolve_again(
             turn.settlements.append(judge.failed_for_now(each.delivery, user))
         else:
             try:
-                each.to = routing.refresh(channel, each.to, user, judge.now)
+                each.to = routing.refresh(
+                    channel, each.to, user, judge.now, each.delivery.type, turn.kind(each.delivery)
+                )
             except Exception as why:
                 turn.stop(each.delivery, why)
             else:
@@ -108,9 +113,11 @@ def _not_suppressed(turn: Turn, channel: Channel, addressed: list[_Addressed]) -
         causes = suppressions.causes(transaction, [each.address_hash for each in addressed])
     allowed = []
     for each in addressed if causes else ():
-        transactional = _kind(turn, each.delivery).is_transactional
+        kind = turn.kind(each.delivery)
         if stops := [
-            cause for cause in causes.get(each.address_hash, ()) if cause.stops(transactional=transactional)
+            cause
+            for cause in causes.get(each.address_hash, ())
+            if cause.stops(transactional=kind.is_transactional, mandatory=kind.mandatory)
         ]:
             turn.stop(
                 each.delivery, Undeliverable(Status.SUPPRESSED, f"the address is suppressed: {stops[0]}")
@@ -120,16 +127,13 @@ def _not_suppressed(turn: Turn, channel: Channel, addressed: list[_Addressed]) -
     return allowed if causes else addressed
 
 
-def _kind(turn: Turn, delivery: Delivery) -> NotificationType:
-    return turn.runtime.beacon.catalog.get(delivery.type) or NotificationType(priority=delivery.priority)
-
-
 def _render(turn: Turn, channel: Channel, addressed: list[_Addressed]) -> list[tuple[Delivery, Message]]:
     if not addressed:
         return []
     runtime = turn.runtime
     signer = runtime.beacon.signer
     composer = Composer(runtime.host.templates, channel, signer, runtime.settings.public_url)
+    digests = _digest_members(runtime, addressed)
     messages = []
     with runtime.host.context():
         for each in addressed:
@@ -137,11 +141,29 @@ def _render(turn: Turn, channel: Channel, addressed: list[_Addressed]) -> list[t
             try:
                 if channel not in runtime.providers:
                     raise Undeliverable(Status.FAILED, f"no provider for {channel}")
-                context = runtime.payloads.open_context(delivery.context, delivery.row)
+                guard_rails.check(runtime.settings, channel, each.to.address)
+                context: dict[str, Any] | list[dict[str, Any]]
+                if digests and delivery.is_digest:
+                    context = [
+                        runtime.payloads.open_context(
+                            sealed, notification_row(key, delivery.user_id, delivery.type)
+                        )
+                        for key, sealed in digests[notification_id(delivery.key)]
+                    ]
+                else:
+                    context = runtime.payloads.open_context(delivery.context, delivery.row)
                 message = composer.compose(
-                    delivery.id, delivery.type, _kind(turn, delivery), delivery.priority, each.to, context
+                    delivery.id, delivery.type, turn.kind(delivery), delivery.priority, each.to, context
                 )
+                message.expires_at = delivery.expires_at
                 messages.append((delivery, message))
             except Exception as why:
                 turn.stop(delivery, why)
     return messages
+
+
+def _digest_members(runtime: Runtime, addressed: list[_Addressed]) -> dict[str, list[tallies.Member]]:
+    if ids := {notification_id(each.delivery.key) for each in addressed if each.delivery.is_digest}:
+        with runtime.database.transaction() as transaction:
+            return tallies.members(transaction, ids)
+    return {}

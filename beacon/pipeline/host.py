@@ -12,7 +12,7 @@ from typing import Any
 
 from beacon.errors import BeaconError, ConfigError, describe, trace
 from beacon.loading import load_port, load_setting
-from beacon.ports import TemplateResolver
+from beacon.ports import TemplateResolver, UserBatchSource
 from beacon.preference import NotificationPreference
 from beacon.settings import Settings
 from beacon.templates import FolderTemplates
@@ -59,6 +59,11 @@ class Host:
     @cached_property
     def resolver(self) -> Any:
         return self.port("resolver", "resolve")
+
+    @cached_property
+    def user_source(self) -> UserBatchSource | None:
+        source: UserBatchSource | None = self.port("user-source", "page")
+        return source
 
     @cached_property
     def templates(self) -> TemplateResolver:

@@ -1,6 +1,7 @@
 """Provider calls: each passes its provider's gate, and is guarded by a mark that outlives the worker."""
 
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping
@@ -148,6 +149,10 @@ class _Line:
     def start_calls(self) -> None:
         """Jobs that are dropped here, for want of time or of a mark, go back to the queue untried."""
         if not (self.waiting and self.room) or time.monotonic() < self.not_before:
+            return
+        now = self._turn.now  # what expired while it waited here is left for its next lease to end
+        self.waiting = [job for job in self.waiting if (job.message.expires_at or math.inf) > now]
+        if not self.waiting:
             return
         try:
             grant = self._ask_gate(min(self.room, len(self.waiting)))

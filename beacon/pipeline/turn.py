@@ -2,10 +2,11 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from beacon.catalog import NotificationType
 from beacon.enums import Status
 from beacon.errors import Corrupt, DatabaseUnavailable, MissingKey, describe, trace
 from beacon.lanes import Batch
@@ -13,12 +14,16 @@ from beacon.pipeline.runtime import Runtime
 from beacon.routing import Undeliverable
 from beacon.settlement import Delivery, Judge, Receipts, Settlement
 from beacon.store import leases, queue
-from beacon.store.leases import Lease, NewDelivery
+from beacon.store.database import Transaction
+from beacon.store.leases import Lease
 
 log = logging.getLogger("beacon")
 
 SHORT_WAIT = 30.0
 """Waits up to this long go through the broker. Longer ones wait in the queue table."""
+
+
+Write = Callable[[Transaction], list[Settlement]]
 
 
 class Retry(NamedTuple):
@@ -34,6 +39,10 @@ class Turn:
         self.lease = lease
         self.batch = lease.batch
         self.settlements: list[Settlement] = []
+        self.began: dict[int, float] = {}
+        """The steps of escalations that were let go in this turn."""
+        self._expiry: dict[int, float] = {}
+        self._kinds: dict[str, NotificationType] = {}
         self._started = started
         self._problems: set[str] = set()
 
@@ -52,6 +61,30 @@ class Turn:
             self.now,
             self.runtime.receipts.get(self.batch.lane.stage, Receipts()),
         )
+
+    def kind(self, delivery: Delivery) -> NotificationType:
+        if delivery.type not in self._kinds:
+            known = self.runtime.beacon.catalog.get(delivery.type)
+            self._kinds[delivery.type] = known or NotificationType(priority=delivery.priority)
+        return self._kinds[delivery.type]
+
+    def still_wanted(self, rows: list[Delivery]) -> list[Delivery]:
+        """End what was cancelled or has expired."""
+        wanted, judge = [], self.judge()
+        for row in rows:
+            if row.cancelled:
+                self.settlements.append(Settlement(row.id, Status.CANCELLED, "cancelled"))
+            elif row.expires_at and row.expires_at <= judge.now:
+                self.settlements.append(
+                    Settlement(row.id, Status.EXPIRED, "it expired before it could be sent")
+                )
+            elif row.context is None:
+                self.settlements.append(judge.put_back(row))
+            else:
+                wanted.append(row)
+                if row.expires_at:
+                    self._expiry[row.id] = row.expires_at
+        return wanted
 
     def stop(self, delivery: Delivery, why: Exception) -> None:
         """Settle a row that can go no further in this turn."""
@@ -74,14 +107,19 @@ class Turn:
             self._problems.add(problem)
             log.error("%s: %s", self.batch.lane.stage, problem)
 
-    def settle(
-        self, new: Sequence[NewDelivery] = (), replacing: Sequence[int] = (), *, retry: bool
-    ) -> Retry | None:
-        """Record the turn, unless its lease was taken over. Waits out a database restart while the lease lasts."""
+    def settle(self, write: Write | None = None, *, retry: bool) -> Retry | None:
+        """Record the turn, unless its lease was taken over. Waits out a database restart while the lease lasts.
+
+        `write` runs in the same transaction, and may add settlements.
+        """
+        for each in self.settlements if self._expiry or self.began else ():
+            each.since = each.since or self.began.get(each.id)
+            if each.due_at:  # no wait outlasts the expiry, so that is recorded on time
+                each.due_at = min(each.due_at, self._expiry.get(each.id, each.due_at))
         again = self._pick_retry() if retry else []
         while True:
             try:
-                return self._settle(new, replacing, again)
+                return self._settle(write, again)
             except DatabaseUnavailable:
                 if time.monotonic() > self.deadline(1):
                     raise
@@ -91,15 +129,12 @@ class Turn:
         with suppress(ConnectionError):
             self.runtime.marks.close(self.batch.id)
 
-    def _settle(
-        self, new: Sequence[NewDelivery], replacing: Sequence[int], again: list[Settlement]
-    ) -> Retry | None:
+    def _settle(self, write: Write | None, again: list[Settlement]) -> Retry | None:
         lane = self.batch.lane
         with self.runtime.database.transaction() as transaction:
             if not leases.release_if_held(transaction, self.batch):
                 return None
-            leases.add_deliveries(transaction, new, replacing)
-            leases.settle(transaction, lane, self.settlements)
+            leases.settle(transaction, lane, self.settlements + (write(transaction) if write else []))
             if not again:
                 return None
             due_at = again[0].due_at or self.now
@@ -108,7 +143,7 @@ class Turn:
 
     def _pick_retry(self) -> list[Settlement]:
         """The failed attempts that fall due first, if that is soon."""
-        failed = [each for each in self.settlements if each.attempts and each.due_at]
+        failed = [each for each in self.settlements if each.attempts > 0 and each.due_at]
         soonest = min((each.due_at for each in failed if each.due_at), default=None)
         if soonest is None or soonest > self.now + SHORT_WAIT:
             return []
@@ -123,4 +158,8 @@ def begin(runtime: Runtime, batch_id: str) -> tuple[Turn, list[Delivery]] | None
     started = time.monotonic()
     with runtime.database.transaction() as transaction:
         lease = leases.lease_if_free(transaction, batch_id, runtime.settings.lease)
-        return (Turn(runtime, lease, started), leases.open_rows(transaction, lease)) if lease else None
+        if lease is None:
+            return None
+        rows = leases.open_rows(transaction, lease)
+    turn = Turn(runtime, lease, started)
+    return turn, turn.still_wanted(rows)

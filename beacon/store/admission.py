@@ -5,21 +5,25 @@ from typing import NamedTuple
 
 from msgspec import Struct, json
 
-from beacon.lanes import DEAD_LETTERS
+from beacon.lanes import BATCH_BYTES, DEAD_LETTERS
 from beacon.store.database import Transaction, as_json
 
 # Relays insert in id order, so two that hold the same keys can't deadlock. A row that `send` called a
 # duplicate never wins, even if its priority brings it here first.
-_TAKE_AND_ADMIT_IF_NEW = """
+_TAKE_AND_ADMIT_IF_NEW = f"""
 WITH taken AS (
     DELETE FROM beacon.outbox WHERE ctid = ANY(ARRAY(
-        SELECT ctid FROM beacon.outbox
-        WHERE priority = %(rank)s AND created_at >= to_timestamp(%(head)s) - interval '1 ms'
-        ORDER BY created_at LIMIT %(limit)s FOR UPDATE SKIP LOCKED))
+        SELECT place FROM (
+            SELECT place, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM (
+                SELECT ctid AS place, octet_length(context) AS size FROM beacon.outbox
+                WHERE priority = %(rank)s AND created_at >= to_timestamp(%(head)s) - interval '1 ms'
+                ORDER BY created_at LIMIT %(limit)s FOR UPDATE SKIP LOCKED) AS due
+        ) AS sized WHERE before < {BATCH_BYTES}))
     RETURNING *
 ), admitted AS (
-    INSERT INTO beacon.notification (seq, created_at, id, priority, key, user_id, type, envelope, context)
-    SELECT seq, created_at, id, priority, key, user_id, type, envelope, context
+    INSERT INTO beacon.notification (seq, created_at, id, priority, key, user_id, type, envelope, context,
+                                     expires_at, broadcast)
+    SELECT seq, created_at, id, priority, key, user_id, type, envelope, context, expires_at, broadcast
     FROM taken WHERE duplicate IS NOT TRUE ORDER BY id, seq
     ON CONFLICT (id) DO NOTHING
     RETURNING seq

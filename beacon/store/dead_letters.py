@@ -7,6 +7,7 @@ from beacon.enums import Channel
 from beacon.errors import InvalidRequest
 from beacon.lanes import ROUTING
 from beacon.records import DeadLetter
+from beacon.request import notification_id
 
 if TYPE_CHECKING:
     from beacon.store.database import Database
@@ -20,7 +21,10 @@ WHERE s.failed_at IS NOT NULL
 _COLUMNS = "SELECT s.id, n.key, n.type, n.user_id, s.channel, s.provider, s.attempts, s.reason, s.failed_at"
 _LATEST = f"{_COLUMNS} {_DEAD} ORDER BY s.failed_at DESC LIMIT %(limit)s"
 _BY_ID = f"{_COLUMNS} {_DEAD} AND s.id = ANY(%(ids)s::bigint[])"
-_IDS = f"SELECT s.id {_DEAD} AND (%(key)s::text IS NULL OR n.key = %(key)s)"
+_IDS = f"""
+SELECT s.id {_DEAD} AND (%(key)s::text IS NULL OR n.key = %(key)s OR n.broadcast = %(id)s::uuid
+    OR n.id = (SELECT digest FROM beacon.notification WHERE id = %(id)s::uuid))
+"""
 
 _REOPEN_IF_DEAD = f"""
 WITH reopened AS (
@@ -52,7 +56,7 @@ def replay(database: "Database", ids: Sequence[int], key: str | None, *, everyth
         raise InvalidRequest("choose dead letters by id, by key or all of them, not in several ways")
     if everything or key is not None:
         with database.transaction() as transaction:
-            ids = [id for (id,) in transaction.rows(_IDS, key=key)]
+            ids = [id for (id,) in transaction.rows(_IDS, key=key, id=notification_id(key or ""))]
     ordered = sorted(ids)
     count = 0
     for start in range(0, len(ordered), _PAGE):

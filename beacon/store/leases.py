@@ -1,12 +1,12 @@
 """Leasing a batch, and settling it. Whoever deletes the batch's row settles it; a stale holder can't."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from beacon.enums import Channel, Status
-from beacon.lanes import ALONE, DEAD_LETTERS, ROUTING, Batch, Lane
+from beacon.lanes import ALONE, BATCH_BYTES, DEAD_LETTERS, ROUTING, Batch, Lane
 from beacon.settlement import Delivery, Settlement
 from beacon.store.database import Transaction, as_json, id_array
 
@@ -24,18 +24,33 @@ RETURNING leased, stage, rank, ids, date_part('epoch', now())
 
 _LEASED = "SELECT leased, stage, rank, ids, date_part('epoch', now()) FROM beacon.batch WHERE id = %(batch)s"
 
-_OPEN_DELIVERIES = """
+_STOPS = """
+date_part('epoch', n.expires_at), EXISTS (SELECT FROM beacon.cancellation WHERE id = n.id)
+    OR (n.broadcast IS NOT NULL AND EXISTS (SELECT FROM beacon.cancellation WHERE id = n.broadcast))
+"""
+
+# Contexts past the batch's share of memory come back NULL, and wait for another turn.
+_OPEN_DELIVERIES = f"""
 SELECT s.id, n.key, n.user_id, n.type, n.priority, s.reason IS NOT NULL AND s.attempts = 0,
-       s.attempts, s.doubts, s.crashes, date_part('epoch', s.since), s.destination, n.context
+       s.attempts, s.doubts, s.crashes, date_part('epoch', s.since), s.destination,
+       CASE WHEN sum(octet_length(n.context)) OVER (ROWS UNBOUNDED PRECEDING) - octet_length(n.context) < {BATCH_BYTES}
+            THEN n.context END,
+       {_STOPS}, s.step
 FROM beacon.notification_status AS s JOIN beacon.notification AS n ON n.seq = s.id / 1000
 WHERE s.id = ANY(%(ids)s::bigint[]) AND s.status = 'QUEUED'
 """
 
-_OPEN_NOTIFICATIONS = """
+_OPEN_NOTIFICATIONS = f"""
 SELECT n.seq * 1000, n.key, n.user_id, n.type, n.priority, s.id IS NOT NULL, coalesce(s.attempts, 0), 0,
-       coalesce(s.crashes, 0), date_part('epoch', coalesce(s.since, now())), n.envelope, ''::bytea
+       coalesce(s.crashes, 0), date_part('epoch', coalesce(s.since, now())), n.envelope, ''::bytea, {_STOPS}
 FROM beacon.notification AS n LEFT JOIN beacon.notification_status AS s ON s.id = n.seq * 1000
 WHERE n.seq = ANY(%(seqs)s::bigint[]) AND coalesce(s.status, 'CREATED') = 'CREATED'
+"""
+
+_STEPS = """
+SELECT seq, s.step, s.status, date_part('epoch', s.since)
+FROM unnest(%(seqs)s::bigint[]) AS seq
+JOIN beacon.notification_status AS s ON s.id BETWEEN seq * 1000 AND seq * 1000 + 999 WHERE s.step IS NOT NULL
 """
 
 _RELEASE_IF_HELD = "DELETE FROM beacon.batch WHERE id = %(batch)s"
@@ -50,10 +65,11 @@ _DROP_PLACEHOLDERS = "DELETE FROM beacon.notification_status WHERE id = ANY(%(id
 _ADD_DELIVERIES = f"""
 WITH new AS (
     SELECT * FROM json_to_recordset(%(rows)s::json) AS new(
-        id bigint, channel text, rank smallint, destination text, status text, due_at float8, reason text)
+        id bigint, channel text, rank smallint, destination text, status text, due_at float8, reason text,
+        step smallint)
 ), recorded AS (
-    INSERT INTO beacon.notification_status (id, channel, status, reason, destination, since, due_at, failed_at)
-    SELECT id, channel, coalesce(status, 'QUEUED'), reason, decode(destination, 'base64'),
+    INSERT INTO beacon.notification_status (id, step, channel, status, reason, destination, since, due_at, failed_at)
+    SELECT id, step, channel, coalesce(status, 'QUEUED'), reason, decode(destination, 'base64'),
            coalesce(to_timestamp(due_at), now()),
            CASE WHEN status IS NULL THEN coalesce(to_timestamp(due_at), now()) END,
            CASE WHEN status = 'FAILED' THEN now() END
@@ -66,7 +82,8 @@ FROM new WHERE status IS NULL OR status = 'FAILED'
 """
 
 # A receipt may have moved the status on already; then only the record of the attempt is added.
-_OPEN = "s.status IN ('CREATED', 'QUEUED')"
+# A cancellation that crossed the lease was too late.
+_OPEN = "(s.status IN ('CREATED', 'QUEUED') OR (s.status = 'CANCELLED' AND r.status = 'SENT'))"
 _SETTLE_FORWARD_ONLY = f"""
 WITH settled AS (
     UPDATE beacon.notification_status AS s
@@ -120,6 +137,7 @@ class NewDelivery(Struct, omit_defaults=True, gc=False):
     """Set for one that ends at once."""
     due_at: float | None = None
     reason: str | None = None
+    step: int | None = None
 
 
 def lease_if_free(transaction: Transaction, batch_id: str, seconds: float) -> Lease | None:
@@ -142,6 +160,11 @@ def open_rows(transaction: Transaction, lease: Lease) -> list[Delivery]:
     else:
         rows = transaction.rows(_OPEN_DELIVERIES, ids=id_array(lease.ids))
     return [Delivery(*row) for row in rows]
+
+
+def steps(transaction: Transaction, seqs: Iterable[int]) -> list[tuple[int, int, str, float]]:
+    """The deliveries of escalations: each one's notification, step, status, and when it began."""
+    return transaction.rows(_STEPS, seqs=id_array(list(seqs)))
 
 
 def release_if_held(transaction: Transaction, batch: Batch) -> bool:

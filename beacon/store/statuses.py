@@ -9,12 +9,17 @@ from beacon.request import notification_id
 if TYPE_CHECKING:
     from beacon.store.database import Database
 
+_GONE = (Status.SENT, Status.DELIVERED, Status.BOUNCED)
+
 # One statement, so a notification that the relay is moving is seen in exactly one of the tables.
 _FIND = """
-SELECT seq, type, user_id, priority, created_at FROM (
-    SELECT 0 AS place, seq, type, user_id, priority, created_at FROM beacon.notification WHERE id = %(id)s
+SELECT seq, (SELECT seq FROM beacon.notification WHERE id = found.digest), type, user_id, priority, created_at,
+       (SELECT min(created_at) FROM beacon.cancellation WHERE id IN (%(id)s, found.broadcast))
+FROM (
+    SELECT 0 AS place, seq, type, user_id, priority, created_at, broadcast, digest
+    FROM beacon.notification WHERE id = %(id)s
     UNION ALL
-    SELECT 1, seq, type, user_id, priority, created_at FROM beacon.outbox WHERE id = %(id)s
+    SELECT 1, seq, type, user_id, priority, created_at, broadcast, NULL FROM beacon.outbox WHERE id = %(id)s
 ) AS found ORDER BY place, seq LIMIT 1
 """
 
@@ -31,10 +36,16 @@ def by_key(database: "Database", key: str) -> NotificationStatus | None:
         found = transaction.row(_FIND, id=id)
         if found is None:
             return None
-        seq, type, user_id, rank, created_at = found
+        seq, digest, type, user_id, rank, created_at, cancelled_at = found
+        rows = transaction.rows(_DELIVERIES, seq=seq)
+        if digest and not rows:  # it fares as its digest does
+            rows = transaction.rows(_DELIVERIES, seq=digest)
         deliveries = [
             DeliveryStatus(delivery_id, channel and Channel(channel), Status(status), *rest)
-            for delivery_id, channel, status, *rest in transaction.rows(_DELIVERIES, seq=seq)
+            for delivery_id, channel, status, *rest in rows
         ]
+    too_late = [each.channel for each in deliveries if cancelled_at and each.channel and each.status in _GONE]
     status = overall(delivery.status for delivery in deliveries)
-    return NotificationStatus(id, key, status, type, user_id, PRIORITIES[rank], created_at, deliveries)
+    return NotificationStatus(
+        id, key, status, type, user_id, PRIORITIES[rank], created_at, deliveries, cancelled_at, too_late
+    )

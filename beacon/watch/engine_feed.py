@@ -35,7 +35,7 @@ class Feed:
 
     def take(self, count: int) -> list[Piece]:
         """About `count` rows, from as many files as that takes. Nothing once all have ended."""
-        taken = []
+        taken: list[Piece] = []
         while piece := self._rest or next(self._pieces, None):
             self._rest = None
             if count <= 0 and not piece.ends_file:

@@ -53,7 +53,8 @@ def _request(beacon: "Beacon", file_id: str, match: Match) -> NotificationReques
         return NotificationRequest(
             idempotency_key=key, type=ITEM_MATCH, to=to, channels=(Channel.NOTIFIER,), context=context
         )
-    # A type that has left the settings must not stop the file.
+    # A type that has left the settings, or asks for more than a match has, must not stop the file.
     known = subscription.type and beacon.catalog.get(subscription.type.upper())
-    type = subscription.type if subscription.type and known else ITEM_MATCH
+    usable = known and all(context.get(name) is not None for name in known.requires)
+    type = subscription.type if subscription.type and usable else ITEM_MATCH
     return NotificationRequest(idempotency_key=key, type=type, user_id=subscription.user_id, context=context)

@@ -4,7 +4,9 @@
 CREATE TABLE beacon.outbox (
     seq bigint GENERATED ALWAYS AS IDENTITY,
     created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    expires_at timestamptz,
     id uuid NOT NULL,
+    broadcast uuid,
     priority smallint NOT NULL,
     duplicate boolean,
     key text NOT NULL,
@@ -22,7 +24,10 @@ CREATE INDEX outbox_id ON beacon.outbox (id);
 CREATE TABLE beacon.notification (
     seq bigint PRIMARY KEY,
     created_at timestamptz NOT NULL,
+    expires_at timestamptz,
     id uuid NOT NULL UNIQUE,
+    broadcast uuid,  -- the id of the broadcast that made it
+    digest uuid,  -- the id of the digest that carries it
     priority smallint NOT NULL,
     key text NOT NULL,
     user_id text,
@@ -42,6 +47,7 @@ CREATE TABLE beacon.notification_status (
     attempts integer NOT NULL DEFAULT 0,
     doubts smallint NOT NULL DEFAULT 0,
     crashes smallint NOT NULL DEFAULT 0,
+    step smallint,  -- its place in an escalation
     matched_by_message_id boolean NOT NULL DEFAULT false,
     channel text,
     status text NOT NULL,
@@ -56,7 +62,7 @@ CREATE INDEX notification_status_dead ON beacon.notification_status (failed_at) 
 -- Receipts from the providers that can't echo our id.
 CREATE INDEX notification_status_message ON beacon.notification_status (message_id) WHERE matched_by_message_id;
 
--- An open delivery is either here or in one batch. Rows are inserted and deleted, never updated.
+-- An open delivery is either here or in one batch. A batch takes its rows out, so none is stamped.
 CREATE TABLE beacon.notification_queue (
     delivery_id bigint NOT NULL,
     due_at timestamptz NOT NULL,

@@ -1,0 +1,87 @@
+"""One notification for many users."""
+
+from bisect import bisect_right
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from beacon.enums import Status
+from beacon.errors import BeaconError, ConfigError, InvalidRequest
+from beacon.message import Message
+from beacon.options import per_second
+from beacon.payload import Audience
+from beacon.request import MAX_KEY_LENGTH, Request, identifier, notification_id
+
+if TYPE_CHECKING:
+    from beacon.ports import UserBatchSource
+
+MAX_LISTED_USERS = 100_000
+PAGE = 1000
+
+Member = tuple[str, Mapping[str, object]]
+"""A user's id, and their own context."""
+
+
+@dataclass(slots=True, kw_only=True)
+class BroadcastRequest(Request):
+    audience: str | Collection[str] | None = field(default=None, repr=False)
+    """None for all users, or the name of an audience, both from the `user-source`; or a list of user ids."""
+    pace: str | None = None
+    """The most users to begin, such as 500/s."""
+
+    def packed_audience(self) -> Audience:
+        try:
+            pace = per_second(self.pace) if self.pace else None
+        except ValueError as error:
+            raise InvalidRequest(f"pace: {error}") from None
+        if pace == 0:
+            raise InvalidRequest("pace must be above zero")
+        if self.audience is None or isinstance(self.audience, str):
+            return Audience(
+                None if self.audience is None else identifier(self.audience, "audience"), None, pace
+            )
+        if not isinstance(self.audience, Collection) or len(self.audience) > MAX_LISTED_USERS:
+            raise InvalidRequest(
+                f"audience must be a name, or a list of at most {MAX_LISTED_USERS:,} user ids"
+            )
+        return Audience(None, sorted({identifier(each, "a user id") for each in self.audience}), pace)
+
+
+@dataclass(frozen=True, slots=True)
+class BroadcastPreview:
+    users: int
+    samples: list[Message]
+
+
+@dataclass(frozen=True, slots=True)
+class BroadcastProgress:
+    key: str
+    status: Status
+    """CREATED while it pages through users, and SENT once each has a notification."""
+    users: int
+    """How many have been paged through."""
+    waiting: int
+    """Users whose notification isn't fanned out yet."""
+    deliveries: dict[Status, int]
+
+
+def page(audience: Audience, source: "UserBatchSource | None", after: str | None, limit: int) -> list[Member]:
+    """The users after the one given. Only an empty page is the end."""
+    if audience.user_ids is not None:
+        start = bisect_right(audience.user_ids, after) if after is not None else 0
+        return [(user_id, {}) for user_id in audience.user_ids[start : start + limit]]
+    if source is None:
+        raise ConfigError("user-source: set this key, or give the broadcast a list of user ids")
+    found: Sequence[object] = list(islice(source.page(audience.name, after, limit), limit))
+    members = [each if isinstance(each, tuple) else (each, {}) for each in found]
+    members = [(identifier(user_id, "a user id"), context) for user_id, context in members]
+    if members and members[-1][0] == after:
+        raise BeaconError("a page that didn't move on: page() must return the users after the one given")
+    return members
+
+
+def member_key(key: str, user_id: str) -> str:
+    """The key of one user's notification, which also keeps a user who is listed twice from hearing twice."""
+    whole = f"{key}/{user_id}"
+    return whole if len(whole) <= MAX_KEY_LENGTH else f"{key[:200]}/{notification_id(whole)}"
