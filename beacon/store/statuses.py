@@ -20,7 +20,7 @@ FROM (
     FROM beacon.notification WHERE id = %(id)s
     UNION ALL
     SELECT 1, seq, type, user_id, priority, created_at, broadcast, NULL FROM beacon.outbox WHERE id = %(id)s
-) AS found ORDER BY place, seq LIMIT 1
+) AS found ORDER BY place, found.seq LIMIT 1
 """
 
 _DELIVERIES = """
