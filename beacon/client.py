@@ -25,6 +25,7 @@ from beacon.suppression_list import SuppressionList
 if TYPE_CHECKING:
     from flask import Blueprint, Flask
 
+    from beacon.inbox import Inbox
     from beacon.store.database import Database
     from beacon.watch.items import Items
     from beacon.watch.subscriptions import Subscriptions
@@ -79,6 +80,12 @@ class Beacon:
         from beacon.watch.subscriptions import Subscriptions
 
         return Subscriptions(self)
+
+    @cached_property
+    def inbox(self) -> "Inbox":
+        from beacon.inbox import Inbox
+
+        return Inbox(self)
 
     @cached_property
     def items(self) -> "Items":
@@ -162,6 +169,12 @@ class Beacon:
         from beacon.webhooks import blueprint
 
         return blueprint(self)
+
+    def inbox_blueprint(self, *, current_user: Callable[[], object]) -> "Blueprint":
+        """`current_user` is called for each request, and returns the signed-in user's id or None."""
+        from beacon.inbox.web import blueprint
+
+        return blueprint(self, current_user)
 
     def items_blueprint(
         self, *, authorize: Callable[[], object] | None = None, public: bool = False

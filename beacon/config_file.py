@@ -11,6 +11,7 @@ from beacon.errors import ConfigError
 from beacon.loading import load_object
 from beacon.yaml_text import read_mapping
 
+_FAIL_CLOSED = ("allow-list", "allow_list", "sms-countries", "sms_countries")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
 
@@ -52,7 +53,9 @@ def _expand(value: Any, at: str) -> Any:
     """Variables are filled in after parsing, so no character in a secret means anything to YAML."""
     if isinstance(value, dict):
         pairs = ((key, _expand(inner, f"{at}.{key}".lstrip("."))) for key, inner in value.items())
-        return {key: inner for key, inner in pairs if inner not in (None, "")}
+        # An empty allow-list lets nothing through, so it must not count as left out.
+        found = {key: inner for key, inner in pairs if inner not in (None, "") or key in _FAIL_CLOSED}
+        return {key: inner or [] if key in _FAIL_CLOSED else inner for key, inner in found.items()}
     if isinstance(value, list):
         return [inner for item in value if (inner := _expand(item, at)) not in (None, "")]
     if not isinstance(value, str):

@@ -3,7 +3,7 @@
 import re
 from datetime import time
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, SecretStr, model_validator
@@ -106,6 +106,7 @@ class Settings(Options):
     user_source: Any = None
     dedup_store: Any = None
 
+    template_engine: Literal["plain", "jinja"] = "plain"
     templates: ConfigPath = Field(default=Path("templates"), validate_default=True)
     types: dict[Annotated[str, AfterValidator(type_name)], NotificationType] = Field(default_factory=dict)
     providers: dict[Channel, ChannelProviders] = Field(default_factory=dict)

@@ -67,7 +67,10 @@ class Host:
 
     @cached_property
     def templates(self) -> TemplateResolver:
-        return self.port("template-resolver", "resolve") or FolderTemplates(self._settings.templates)
+        engine = FolderTemplates
+        if self._settings.template_engine == "jinja":
+            engine = load_setting("beacon.jinja:JinjaTemplates", folder=self._folder, at="template-engine")
+        return self.port("template-resolver", "resolve") or engine(self._settings.templates)
 
     @cached_property
     def dead_letter_hook(self) -> Callable[..., object] | None:

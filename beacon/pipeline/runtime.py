@@ -10,12 +10,12 @@ from itertools import chain
 from beacon.client import Beacon
 from beacon.enums import Channel
 from beacon.errors import ConfigError, MissingKey
-from beacon.lanes import Lane
+from beacon.lanes import BATCH_SIZE, Lane
 from beacon.message import Message, Outcome
 from beacon.pipeline.host import Host
 from beacon.pipeline.redis_marks import RedisMarks
 from beacon.ports import DedupStore
-from beacon.provider_setup import open_configured
+from beacon.provider_setup import open_configured, open_values
 from beacon.providers import NotificationProvider, Provider
 from beacon.providers.base import HttpProvider
 from beacon.providers.bulk import BulkProvider
@@ -53,6 +53,8 @@ class Runtime:
                 channel: [open_configured(settings, folder, channel, role) for role in roles.by_role()]
                 for channel, roles in settings.providers.items()
             }
+            inbox = {"name": self.beacon.inbox, "max-in-flight": BATCH_SIZE}
+            found[Channel.INBOX] = [open_values(settings, folder, Channel.INBOX, inbox, "inbox")]
             found[Channel.NOTIFIER] = open_notifiers(settings, folder)
         for provider in chain(*found.values()):
             if not isinstance(provider.protocol, HttpProvider | BulkProvider):

@@ -82,7 +82,7 @@ DELETE FROM beacon.receipt_token WHERE token = ANY(ARRAY(
 """
 
 
-class _Move(Struct, omit_defaults=True, gc=False):
+class Move(Struct, omit_defaults=True, gc=False):
     id: int
     status: str
     reason: str | None = None
@@ -110,7 +110,7 @@ def record(
             if status:
                 good = status in (Status.SENT, Status.DELIVERED)
                 reason = None if good else receipt.reason or receipt.event.value
-                move = _Move(id, status, reason, provider, _storable(receipt.message_id))
+                move = Move(id, status, reason, provider, _storable(receipt.message_id))
                 if id:
                     moves.append(move)
                 elif move.message_id and not echoes_id:
@@ -125,13 +125,13 @@ def record(
         suppressions.add(transaction, channel, suppressed)
         if unmatched:
             moves += _match(transaction, transaction.rows(_KEEP_EARLY, rows=as_json(unmatched)))
-        _apply(transaction, moves)
+        move_forward(transaction, moves)
 
 
 def match_early(database: Database) -> None:
     with database.transaction() as transaction:
         if due := transaction.rows(_DUE_EARLY):
-            _apply(transaction, _match(transaction, due))
+            move_forward(transaction, _match(transaction, due))
             for statement in (_DROP_OLD, _TRY_LATER):
                 transaction.run(statement, places=[place for (place,) in due])
 
@@ -153,11 +153,11 @@ def _storable(text: str | None) -> str | None:
     return text[:255].replace("\0", "") if text else None
 
 
-def _match(transaction: Transaction, places: list[tuple[str]]) -> list[_Move]:
-    return [_Move(*row) for row in transaction.rows(_TAKE_IF_MATCHED, places=[place for (place,) in places])]
+def _match(transaction: Transaction, places: list[tuple[str]]) -> list[Move]:
+    return [Move(*row) for row in transaction.rows(_TAKE_IF_MATCHED, places=[place for (place,) in places])]
 
 
-def _apply(transaction: Transaction, moves: list[_Move]) -> None:
+def move_forward(transaction: Transaction, moves: list[Move]) -> None:
     moves.sort(key=lambda move: (move.id, _ORDER.index(move.status), move.reason or ""))
     if furthest := {move.id: move for move in moves}:
         transaction.run(_MOVE_FORWARD_ONLY, rows=as_json(list(furthest.values())))

@@ -5,8 +5,8 @@ import logging
 from typing import Any
 
 from beacon.errors import describe
+from beacon.json_answers import HEADERS, NO_DATABASE, NO_ITEM, error_json
 from beacon.watch.items import Items
-from beacon.watch.web_answers import HEADERS, NO_DATABASE, NO_ITEM, error_json
 
 log = logging.getLogger(__name__)
 
