@@ -51,8 +51,8 @@ def test_a_retry_or_a_schedule_that_falls_inside_quiet_hours_waits(system):
     start, end, phone = in_seconds(3), in_seconds(3600), new_phone()
     user = system.user(phone=phone, **quiet(start, end))
     system.sandbox.fail("twilio", status=503, retry_after=3, to=phone)
-    retried = system.send(priority="low", user_id=user)
-    scheduled = system.send(priority="low", user_id=user, scheduled_at=start)
+    retried = system.send(type="SYSTEM_ALERT", priority="low", user_id=user)
+    scheduled = system.send(type="SYSTEM_ALERT", priority="low", user_id=user, scheduled_at=start)
 
     waiting = [system.wait_for_reason(key, "quiet hours") for key in (retried, scheduled)]
     assert [(each.attempts, each.due_at) for each in waiting] == [(1, end), (0, end)]
