@@ -25,6 +25,8 @@ class Duty(NamedTuple):
     name: str
     every: float
     run: Callable[[Runtime, QueueBackend], None]
+    time_limit: float | None = None
+    """By default, about a lease."""
 
 
 STEPS = {
@@ -42,5 +44,6 @@ def duties(settings: Settings) -> list[Duty]:
     if settings.watch.folder:
         from beacon.watch.ingest import watch_folder
 
-        found.append(Duty("beacon.watch", 1.0, lambda runtime, _: watch_folder(runtime.beacon)))
+        # A file is read through once before any row is applied, which for a huge one outlasts a lease.
+        found.append(Duty("beacon.watch", 1.0, lambda runtime, _: watch_folder(runtime.beacon), 6 * 3600))
     return found

@@ -73,7 +73,8 @@ class Tasks:
             except (ConnectionError, OperationalError):
                 log.error("%s is waiting: the broker can't be reached", duty.name)
 
-        self.app.task(name=duty.name, bind=True, shared=False, send_events=False)(tick)
+        limits = {"soft_time_limit": duty.time_limit, "time_limit": duty.time_limit and duty.time_limit + 60}
+        self.app.task(name=duty.name, bind=True, shared=False, send_events=False, **limits)(tick)
 
     def _register_step(self, step: Step) -> None:
         def run(task: Any, batch_id: str) -> None:

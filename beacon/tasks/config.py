@@ -89,7 +89,7 @@ def _defaults(broker_url: str, lease: float, duties: list[Duty]) -> dict[str, An
         "beat_scheduler": "celery.beat:Scheduler",
         "beat_schedule": {
             name: {"task": name, "schedule": every, "options": {"queue": queue_name(ROUTING), "expires": 3}}
-            for name, every, _ in duties
+            for name, every, *_ in duties
         },
         # Most slots wait on the network, and some must stay free for HIGH; see beacon.lanes.Slots.
         "worker_pool": "prefork",
