@@ -1,11 +1,12 @@
 """One notification for many users."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from beacon.awaiting import awaited
 from beacon.enums import Status
 from beacon.errors import BeaconError, ConfigError, InvalidRequest
 from beacon.message import Message
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
 MAX_LISTED_USERS = 100_000
 PAGE = 1000
 
-Member = tuple[str, Mapping[str, object]]
-"""A user's id, and their own context."""
+Member = tuple[str, Any]
+"""A user's id, and what the source gave as their own context."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -32,7 +33,7 @@ class BroadcastRequest(Request):
 
     def packed_audience(self) -> Audience:
         try:
-            pace = per_second(self.pace) if self.pace else None
+            pace = per_second(self.pace) if self.pace is not None else None
         except ValueError as error:
             raise InvalidRequest(f"pace: {error}") from None
         if pace == 0:
@@ -41,7 +42,11 @@ class BroadcastRequest(Request):
             return Audience(
                 None if self.audience is None else identifier(self.audience, "audience"), None, pace
             )
-        if not isinstance(self.audience, Collection) or len(self.audience) > MAX_LISTED_USERS:
+        if (
+            not isinstance(self.audience, Collection)
+            or isinstance(self.audience, bytes)
+            or len(self.audience) > MAX_LISTED_USERS
+        ):
             raise InvalidRequest(
                 f"audience must be a name, or a list of at most {MAX_LISTED_USERS:,} user ids"
             )
@@ -64,21 +69,31 @@ class BroadcastProgress:
     waiting: int
     """Users whose notification isn't fanned out yet."""
     deliveries: dict[Status, int]
+    reason: str | None = None
+    """Why paging is held up, or ended."""
 
 
 def page(audience: Audience, source: "UserBatchSource | None", after: str | None, limit: int) -> list[Member]:
     """The users after the one given. Only an empty page is the end."""
     if audience.user_ids is not None:
         start = bisect_right(audience.user_ids, after) if after is not None else 0
-        return [(user_id, {}) for user_id in audience.user_ids[start : start + limit]]
+        return [(user_id, None) for user_id in audience.user_ids[start : start + limit]]
     if source is None:
         raise ConfigError("user-source: set this key, or give the broadcast a list of user ids")
-    found: Sequence[object] = list(islice(source.page(audience.name, after, limit), limit))
-    members = [each if isinstance(each, tuple) else (each, {}) for each in found]
-    members = [(identifier(user_id, "a user id"), context) for user_id, context in members]
+    members = list(map(_member, islice(awaited(source.page(audience.name, after, limit)), limit)))
     if members and members[-1][0] == after:
         raise BeaconError("a page that didn't move on: page() must return the users after the one given")
     return members
+
+
+def _member(found: object) -> Member:
+    """An id, or a row of an id and perhaps a context, as a driver or an ORM returns it."""
+    match found:
+        case [user_id, own]:
+            return identifier(user_id, "a user id"), own
+        case [user_id]:
+            found = user_id
+    return identifier(found, "a user id"), None
 
 
 def member_key(key: str, user_id: str) -> str:

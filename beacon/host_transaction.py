@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
+from inspect import iscoroutinefunction
 from typing import Any, Protocol
 
 from beacon.errors import InvalidRequest
@@ -35,7 +36,7 @@ async def execute_async(holder: Any, statement: str, argument: str) -> Sequence[
 
 def execute(holder: Any, statement: str, argument: str) -> Sequence[Sequence[Any]]:
     """`statement` has one `%s`, and returns rows."""
-    if hasattr(holder, "run_sync") or hasattr(holder, "__aenter__"):
+    if hasattr(holder, "__aenter__") or (hasattr(holder, "registry") and iscoroutinefunction(holder.commit)):
         raise InvalidRequest(f"{type(holder).__name__} is asynchronous: use `await beacon.send_async(...)`")
     if hasattr(holder, "get_bind"):  # a Session or scoped_session; its connection never autoflushes
         holder = holder.connection()
@@ -48,6 +49,7 @@ def execute(holder: Any, statement: str, argument: str) -> Sequence[Sequence[Any
             f"{type(holder).__name__} holds no transaction: pass a SQLAlchemy Session or Connection, "
             "a psycopg connection or Django's connection"
         )
+    _require_postgres(getattr(holder, "vendor", "postgresql"))  # Django's word for it
     with _cursor(holder) as cursor:
         cursor.execute(statement, [argument])
         return [tuple(row.values()) if isinstance(row, Mapping) else row for row in cursor.fetchall()]

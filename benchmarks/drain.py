@@ -41,8 +41,8 @@ def measure(name: str, messages: int, delay: float) -> float:
             started = time.monotonic()
             contender.release()
             # The sink is cheap to ask, so the database is left alone until the very end.
-            _follow(lambda: sink.arrivals()["requests"], messages, contender.workers)
-            _follow(
+            follow(lambda: sink.arrivals()["requests"], messages, contender.workers)
+            follow(
                 lambda: database.execute(contender.count_recorded).fetchone()[0], messages, contender.workers
             )
             seconds = time.monotonic() - started
@@ -58,7 +58,7 @@ def measure(name: str, messages: int, delay: float) -> float:
     return messages / seconds
 
 
-def _follow(count: Callable[[], int], target: int, workers: list[Process]) -> None:
+def follow(count: Callable[[], int], target: int, workers: list[Process]) -> None:
     """Wait for `count` to reach `target`, for as long as it keeps rising."""
     best, rose_at = 0, time.monotonic()
     while (now := count()) < target:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from beacon.cli import notifications, setup
+from beacon.cli import broadcasts, notifications, setup
 from beacon.cli.items import items
 from beacon.cli.serve import serve
 from beacon.cli.subscriptions import subscriptions
@@ -41,6 +41,8 @@ for command in (
     notifications.send,
     notifications.status,
     notifications.dlq,
+    broadcasts.broadcast,
+    broadcasts.cancel,
     suppressions,
     subscriptions,
     items,

@@ -1,11 +1,12 @@
 """A broadcast's turn: give one page of its users a notification each, and come back for the next."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from beacon import context, outbox, routing
 from beacon.broadcast import PAGE, BroadcastPreview, BroadcastRequest, Member, member_key, page
+from beacon.catalog import NotificationType
 from beacon.composing import Composer
 from beacon.enums import Status
 from beacon.errors import InvalidRequest
@@ -43,11 +44,11 @@ def next_page(
         turn.settlements.append(Settlement(row.id, Status.SENT, "every user has a notification"))
         return lambda _: None
     plain, to_user = context.pack(shared, extras), Envelope(envelope.channels)
-    rows, kind = [], turn.kind(row)
+    rows, kind, size = [], turn.kind(row), 0
     for user_id, own in members:
         try:
-            outbox.require_keys(row.type, kind, shared | dict(own))
-            packed = context.pack(shared | dict(own), extras) if own else plain
+            values = _values(row.type, kind, shared, own)
+            packed = context.pack(values, extras) if own else plain
         except InvalidRequest as error:  # it fails alone, as a dead letter
             packed = context.pack({}, {"problem": str(error)})
         key = member_key(row.key, user_id)
@@ -56,7 +57,9 @@ def next_page(
                 runtime.payloads, key, user_id, row.type, row.rank, to_user, packed, row.expires_at, id
             )
         )
-    now = turn.now
+        if (size := size + len(packed)) > _PAGE_BYTES:  # the rest begin the next page
+            break
+    members, now = members[: len(rows)], turn.now
     due_at = max(now, turn.lease.now + len(members) / audience.pace) if audience.pace else now
     turn.settlements.append(
         Settlement(
@@ -73,6 +76,10 @@ def next_page(
 
 def preview(beacon: "Beacon", request: BroadcastRequest, samples: int) -> BroadcastPreview:
     """Count the audience, and render what its first users would get. Nothing is written or sent."""
+    if not isinstance(request, BroadcastRequest):
+        raise InvalidRequest(f"expected a BroadcastRequest, not {type(request).__name__}")
+    if not isinstance(samples, int) or not 0 <= samples <= PAGE:
+        raise InvalidRequest(f"samples must be from 0 to {PAGE}")
     host, audience = Host(beacon.settings, beacon.folder), request.packed_audience()
     kind = beacon.catalog.require(request.type)
     first: list[Member] = []
@@ -93,7 +100,9 @@ def preview(beacon: "Beacon", request: BroadcastRequest, samples: int) -> Broadc
             continue
         for channel, to in routes:
             composer = Composer(host.templates, channel, Signer(b"preview"), beacon.settings.public_url)
-            values = context.unpack(context.pack({**request.context, **own}))
+            values = context.unpack(
+                context.pack(_values(request.type, kind, request.context, own), request.extras())
+            )
             try:
                 if not isinstance(to, Undeliverable):
                     with host.context():
@@ -103,6 +112,17 @@ def preview(beacon: "Beacon", request: BroadcastRequest, samples: int) -> Broadc
             except Undeliverable as why:
                 raise InvalidRequest(f"can't preview user {user_id!r}: {why.reason}") from None
     return BroadcastPreview(users, messages)
+
+
+def _values(
+    type: str, kind: NotificationType, shared: Mapping[str, object], own: object
+) -> Mapping[str, object]:
+    """One user's context: their own over the broadcast's."""
+    if own is not None and not isinstance(own, Mapping):
+        raise InvalidRequest(f"a user's context must be a mapping, not {own.__class__.__name__}")
+    values = {**shared, **own} if own else shared
+    outbox.require_keys(type, kind, values)
+    return values
 
 
 def _page(host: Host, audience: Audience, after: str | None, limit: int, seconds: float) -> list[Member]:

@@ -1,6 +1,7 @@
 """The host's own code, as a worker calls it."""
 
 import logging
+import os
 import signal
 import threading
 import time
@@ -10,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from beacon.awaiting import awaited
 from beacon.errors import BeaconError, ConfigError, describe, trace
 from beacon.loading import load_port, load_setting
 from beacon.ports import TemplateResolver, UserBatchSource
@@ -39,7 +41,7 @@ class Host:
         app = found if hasattr(found, "app_context") or not callable(found) else found()
         if not hasattr(app, "app_context"):
             raise ConfigError("app: name a Flask app, a function that returns one, or `django`")
-        return app.app_context  # type: ignore[no-any-return]
+        return _flask_context(app)
 
     def port(self, key: str, method: str) -> Any:
         """The object set under `key`, or None."""
@@ -86,7 +88,7 @@ class Host:
         if hasattr(self.resolver, "resolve_all"):
             try:
                 with self.context(), time_limit(limit):
-                    users = self.resolver.resolve_all(list(user_ids))
+                    users = awaited(self.resolver.resolve_all(list(user_ids)))
                     found = {user.user_id: user for user in map(_checked, users)}
                 return {user_id: found.get(user_id) for user_id in user_ids}
             except Exception as error:
@@ -103,7 +105,7 @@ class Host:
             try:
                 # A context each, so that a failure leaves no broken session to the next.
                 with self.context(), time_limit(limit):
-                    user = self.resolver.resolve(user_id)
+                    user = awaited(self.resolver.resolve(user_id))
                 users[user_id] = None if user is None else _checked(user)
             except Exception as error:
                 users[user_id] = f"the resolver raised {describe(error)}"
@@ -116,7 +118,8 @@ class Host:
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
     """Raise TimeoutError inside host code that overruns. Only a main thread can be interrupted."""
-    if threading.current_thread() is not threading.main_thread():
+    # A timer that is already running is the host's own, as in a dry run, and is left alone.
+    if threading.current_thread() is not threading.main_thread() or signal.getitimer(signal.ITIMER_REAL)[0]:
         yield
         return
 
@@ -138,13 +141,34 @@ def _checked(user: object) -> NotificationPreference:
     return user
 
 
-def _django_context(folder: Path) -> Callable[[], AbstractContextManager[object]]:
-    load_setting("django:setup", folder=folder, at="app")()
-    close_old_connections = load_setting("django.db:close_old_connections", folder=folder, at="app")
+def _flask_context(app: Any) -> Callable[[], AbstractContextManager[object]]:
+    owner = os.getpid()
 
     @contextmanager
     def context() -> Iterator[None]:
-        close_old_connections()
+        nonlocal owner
+        with app.app_context():
+            if owner != os.getpid():  # what the app connected as it started belongs to the parent process
+                for engine in getattr(
+                    getattr(app, "extensions", {}).get("sqlalchemy"), "engines", {}
+                ).values():
+                    engine.dispose(close=False)
+                owner = os.getpid()
+            yield
+
+    return context
+
+
+def _django_context(folder: Path) -> Callable[[], AbstractContextManager[object]]:
+    if not load_setting("django.apps:apps", folder=folder, at="app").ready:
+        load_setting("django:setup", folder=folder, at="app")()
+    connections = load_setting("django.db:connections", folder=folder, at="app")
+
+    @contextmanager
+    def context() -> Iterator[None]:
+        for connection in connections.all(initialized_only=True):
+            if not connection.in_atomic_block:  # a dry run may be inside the host's transaction
+                connection.close_if_unusable_or_obsolete()
         yield
 
     return context

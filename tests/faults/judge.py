@@ -12,9 +12,15 @@ NOT_VOUCHED_FOR = frozenset({"termii"})
 
 _UNFINISHED = """
 SELECT DISTINCT asked.key FROM asked
-LEFT JOIN (beacon.notification AS n JOIN beacon.notification_status AS s ON s.id / 1000 = n.seq)
+LEFT JOIN (carriers AS n JOIN beacon.notification_status AS s ON s.id / 1000 = n.seq)
 ON n.key = asked.key AND coalesce(s.channel, asked.channel) = asked.channel
 WHERE coalesce(s.status, 'CREATED') IN ('CREATED', 'QUEUED')
+"""
+
+_SPARED = """
+SELECT n.key, s.channel FROM carriers AS n JOIN beacon.notification_status AS s ON s.id / 1000 = n.seq
+WHERE s.step > 0 AND s.status = 'CANCELLED' AND s.id / 1000 IN (
+    SELECT id / 1000 FROM beacon.notification_status WHERE step = 0 AND status = 'DELIVERED')
 """
 
 
@@ -50,9 +56,9 @@ def judge(system, host, strikes, stalls, *, receipts):
     owed = host.committed()
     keys = {key for key, _ in owed}
     arrivals, strays = defaultdict(list), []
-    for message in system.sandbox.received:
-        copy = Copy(message.text, message.channel, message.provider, message.at)
-        if owed.get((copy.key, copy.channel)) == message.to:
+    spared = set(system.sql(_SPARED))  # later steps of escalations whose first got through
+    for copy, to in _arrivals(system):
+        if owed.get((copy.key, copy.channel)) == to:
             arrivals[copy.key, copy.channel].append(copy)
         else:
             strays.append(copy)
@@ -75,7 +81,7 @@ def judge(system, host, strikes, stalls, *, receipts):
             **{f"duplicates after {name}": n for name, n in Counter(c.provider for c in repeated).items()},
         },
         {
-            "lost": sorted(owed.keys() - arrivals.keys()),
+            "lost": sorted(owed.keys() - arrivals.keys() - spared),
             "sent for a rollback": [copy for copy in strays if copy.key not in keys],
             "sent to a wrong address": [copy for copy in strays if copy.key in keys],
             "without a final status": [key for (key,) in system.sql(_UNFINISHED)],
@@ -83,6 +89,14 @@ def judge(system, host, strikes, stalls, *, receipts):
             "repeated though not in flight": unexcused(repeated, doubts),
         },
     )
+
+
+def _arrivals(system):
+    for message in system.sandbox.received:
+        yield Copy(message.text, message.channel, message.provider, message.at), message.to
+    for (user_id,) in system.sql("SELECT DISTINCT user_id FROM beacon.inbox"):
+        for entry in system.beacon.inbox.list(user_id).entries:
+            yield Copy(entry.text, "inbox", "inbox", entry.created_at.timestamp()), user_id
 
 
 def unexcused(repeated, doubts):

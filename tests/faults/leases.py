@@ -24,8 +24,9 @@ WHEN (OLD.stage IN ('sms', 'email', 'push')) EXECUTE FUNCTION log_lease()
 _HOLDERS = "SELECT port FROM lease_log WHERE ended IS NULL ORDER BY cardinality(ids) DESC, began DESC"
 
 _EXPIRED = """
+WITH carriers AS MATERIALIZED (SELECT * FROM carriers)
 SELECT date_part('epoch', began), date_part('epoch', ended), channel,
-       ARRAY(SELECT key FROM unnest(ids) AS delivery JOIN beacon.notification ON seq = delivery / 1000)
+       ARRAY(SELECT key FROM unnest(ids) AS delivery JOIN carriers ON seq = delivery / 1000)
 FROM lease_log WHERE ended >= deadline ORDER BY began
 """
 

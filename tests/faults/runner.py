@@ -14,13 +14,15 @@ from beacon.embedded import Postgres, Redis
 from tests.faults import leases, stalls, workload
 from tests.faults.faults import FAULTS, LATENCY, LEASE, MAX_IN_FLIGHT, TIMEOUT, Strike, Target
 from tests.faults.judge import judge
-from tests.system import System
+from tests.system import TEMPLATE, System
 
 SETTINGS = {
     "lease": f"{LEASE}s",
     "retry": {"attempts": 100, "first-delay": "200ms", "max-delay": "2s"},
     "breaker": {"cool-down": "1s"},
     "receipt-wait": "8s",
+    "types": workload.TYPES,
+    "user-source": "tests.faults.audiences:Members",
 }
 
 _OPEN = """
@@ -95,6 +97,8 @@ def _start(system):
         for provider in roles.values():
             provider |= {"timeout": f"{TIMEOUT}s", "max-in-flight": MAX_IN_FLIGHT}
             system.sandbox.slow(provider["name"], LATENCY)
+    for name in workload.TYPES:
+        system.template(name.lower(), TEMPLATE | {"inbox": TEMPLATE["push"]})
     system.configure()
     system.env["PYTHONPATH"] = str(Path(__file__).parents[2])
     leases.start_log(system)
@@ -103,7 +107,7 @@ def _start(system):
 
 def _strike(system, fault, bulk, random):
     """Wait until the wave's large transaction is partly sent, and strike whoever is busiest."""
-    channel = random.choice(bulk.kind.channels)
+    channel = random.choice([each for each in bulk.kind.channels if each != "inbox"])
     provider = system.settings["providers"][channel]["primary"]["name"]
     enough = system.sandbox.requests(provider) + bulk.size * random.uniform(0.2, 0.5)
     with suppress(TimeoutError):  # its fallback may be taking the wave

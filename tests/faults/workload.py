@@ -9,10 +9,19 @@ from typing import NamedTuple
 
 import psycopg
 
-from beacon import Recipient
+from beacon import BroadcastRequest, Recipient
 
 # Written in each transaction that sends, so it knows how a commit ended even if the host never heard.
 _ASKED = "CREATE TABLE asked (key text, channel text, address text)"
+_MEMBERS = "CREATE TABLE members (audience text, id text, PRIMARY KEY (audience, id))"
+# The workload's key for each notification that carries one: `n7` for `all-n5/n7`, for `n7+again`,
+# and for the digest that gathered `n7`.
+_CARRIERS = r"""
+CREATE VIEW carriers AS
+SELECT substring(n.key FROM 'n\d+(?=\+|$)') AS key, coalesce(digest.seq, n.seq) AS seq
+FROM beacon.notification AS n LEFT JOIN beacon.notification AS digest ON digest.id = n.digest
+WHERE n.user_id IS NOT NULL OR n.key NOT LIKE 'all-%'
+"""
 _FIELDS = {"sms": "phone", "email": "email", "push": "push_tokens"}
 _TRICKLE_SECONDS = 1.5
 _TRICKLE_TRANSACTIONS = 15
@@ -26,7 +35,8 @@ class Person(NamedTuple):
 
     @property
     def fields(self):
-        return {_FIELDS[channel]: [to] if channel == "push" else to for channel, to in self.addresses.items()}
+        outside = ((channel, to) for channel, to in self.addresses.items() if channel in _FIELDS)
+        return {_FIELDS[channel]: [to] if channel == "push" else to for channel, to in outside}
 
 
 def to_guests(system, connection, type, people):
@@ -37,6 +47,29 @@ def to_guests(system, connection, type, people):
 def to_users(system, connection, type, people):
     _copy(connection, "users", [(p.key, json.dumps(p.fields)) for p in people])
     system.beacon.send_many(connection, [system.request(p.key, type, user_id=p.key) for p in people])
+
+
+def by_broadcast(system, connection, type, people):
+    name = f"all-{people[0].key}"
+    _copy(connection, "users", [(p.key, json.dumps(p.fields)) for p in people])
+    _copy(connection, "members", [(name, p.key) for p in people])
+    system.beacon.broadcast(connection, BroadcastRequest(idempotency_key=name, type=type, audience=name))
+
+
+def twice(system, connection, type, people):
+    """For a type capped at one. Both have the same text, so a broken cap shows as a repeat."""
+    to_users(system, connection, type, people)
+    again = [system.request(f"{p.key}+again", type, user_id=p.key, context={"text": p.key}) for p in people]
+    system.beacon.send_many(connection, again)
+
+
+def beside_cancelled(system, connection, type, people):
+    """The cancelled ones' texts are owed to nobody, so they would show as strays."""
+    to_users(system, connection, type, people)
+    for person in people[::10]:
+        key = f"{person.key}-cancelled"
+        system.beacon.send(connection, system.request(key, type, user_id=person.key))
+        system.beacon.cancel(connection, key)
 
 
 class Kind(NamedTuple):
@@ -52,7 +85,20 @@ KINDS = (
     Kind("ORDER_CONFIRMATION", ("email",), to_guests),
     Kind("ENGAGEMENT", ("push",), to_users),
     Kind("PROMO", ("email",), to_guests),
+    Kind("PROMO", ("email", "push"), by_broadcast),
+    Kind("GATHERED", ("sms",), to_users),
+    Kind("CAPPED", ("sms",), twice),
+    Kind("ESCALATED", ("push", "sms"), to_users),
+    Kind("ENGAGEMENT", ("push",), beside_cancelled),
+    Kind("NOTED", ("push", "inbox"), to_users),
 )
+
+TYPES = {
+    "GATHERED": {"channels": ["sms"], "digest": {"window": "500ms"}},
+    "CAPPED": {"channels": ["sms"], "cap": {"count": 1, "per": "1h"}},
+    "NOTED": {"channels": ["push", "inbox"]},
+    "ESCALATED": {"channels": ["push", "sms"], "escalate": {"after": "500ms"}},
+}
 
 
 class Step(NamedTuple):
@@ -80,7 +126,8 @@ class Host:
         self.written = 0
         """How many notifications it began to send, committed or not."""
         self._system = system
-        system.sql(_ASKED)
+        for statement in (_ASKED, _MEMBERS, _CARRIERS):
+            system.sql(statement)
 
     def play(self, steps):
         for step in steps:
@@ -107,8 +154,8 @@ class Host:
     def _person(self, channels):
         self.written += 1
         key = f"n{self.written}"
-        addresses = {"sms": f"+1415{2_000_000 + self.written}", "email": f"{key}@example.com", "push": key}
-        return Person(key, {channel: addresses[channel] for channel in channels})
+        addresses = {"sms": f"+1415{2_000_000 + self.written}", "email": f"{key}@example.com"}
+        return Person(key, {channel: addresses.get(channel, key) for channel in channels})
 
 
 def _copy(connection, table, rows):
