@@ -19,11 +19,13 @@ from beacon.pipeline.runtime import Runtime
 from beacon.pipeline.upkeep import keep_up
 from beacon.providers import Provider
 from beacon.providers.base import ProviderOptions, Report
+from beacon.receipt import Event, Receipt
 from beacon.records import NotificationStatus
-from beacon.store import statuses
+from beacon.store import receipts, statuses
 from beacon.testing.kit import Kit
 from beacon.testing.ledger import Write
 from beacon.testing.memory import MemoryMarks, MemoryQueue
+from beacon.testing.providers import Sent
 
 # The pipeline takes all its time from these two functions. They hide PostgreSQL's own in this database.
 _CLOCK = """
@@ -52,6 +54,12 @@ class FullKit(Kit):
     def __init__(self, beacon: Beacon, postgres: Postgres) -> None:
         super().__init__(beacon)
         self._postgres = postgres
+
+    def receipt(self, sent: Sent, event: Event | str = Event.DELIVERED) -> None:
+        """The provider reports what became of a message, as its webhook would."""
+        self.run()
+        receipt = Receipt(Event(event), sent.message.id, address=sent.to)
+        receipts.record(self.beacon.database, self.beacon.signer, sent.provider, sent.channel, [receipt])
 
     def _set_up(self, cleanup: ExitStack) -> None:
         beacon, url = self.beacon, self._postgres.create_database()

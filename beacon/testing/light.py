@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from beacon import guard_rails, routing
 from beacon.catalog import NotificationType
 from beacon.composing import Composer
-from beacon.enums import PRIORITIES, Channel, Status
+from beacon.enums import PRIORITIES, Channel, Priority, Status
 from beacon.errors import BeaconError, describe
 from beacon.message import Message, Verdict
 from beacon.outbox import OutboxRow
@@ -183,11 +183,13 @@ class LightKit(Kit):
 
     def _offer(self, row: Delivery, message: Message) -> list[Attempt]:
         attempts: list[Attempt] = []
-        for name in self._providers.names[message.channel]:
+        names = self._providers.names[message.channel]
+        for name in names[::-1] if row.doubts % 2 else names:
             attempts.append((name, outcome := self._providers.answer(name, message)))
             if outcome.verdict is Verdict.SENT:
                 self._record(row.key, row.user_id, name, message)
-            if outcome.verdict not in _TRY_NEXT_PROVIDER:
+            hurried = outcome.verdict is Verdict.THROTTLED and row.priority is Priority.HIGH
+            if outcome.verdict not in _TRY_NEXT_PROVIDER and not hurried:
                 break
         return attempts
 

@@ -10,3 +10,5 @@ providers:                  # console prints each message on the worker's termin
     primary: {name: console}
 types:
   ORDER_CONFIRMATION: {channels: [email, sms]}
+  PARCEL_WAITING: {channels: [inbox, email, sms], escalate: {after: 1h}}
+  PRICE_DROP: {priority: low, channels: [email], digest: {window: 15m}}

@@ -88,7 +88,8 @@ def test_a_schedule_is_kept_unless_it_is_cancelled(kit, send, sqlite):
 
 def test_a_failing_provider_is_passed_over_retried_and_given_up_on(kit, send):
     kit.fail(provider="twilio")
-    assert kit.beacon.status(send("code") and "code").deliveries[0].provider == "termii"
+    send("code")
+    assert kit.beacon.status("code").deliveries[0].provider == "termii"
     kit.fail("email", times=1)
     send("late", "PAYMENT_RECEIPT")
     assert ending(kit, "late")[:2] == (Status.QUEUED, 1)
@@ -135,6 +136,24 @@ def test_the_full_kit_gathers_caps_escalates_and_broadcasts(beacon_full_kit, sen
     assert sorted(each.key for each in kit.sent(channel="sms")) == ["all/ada", "c", "e", "f"]
 
 
+def test_a_receipt_moves_a_status_and_a_bounce_suppresses(beacon_full_kit, send):
+    kit = beacon_full_kit
+    send("first", "PAYMENT_RECEIPT")
+    kit.receipt(kit.assert_sent())
+    assert ending(kit, "first")[0] is Status.DELIVERED
+    kit.receipt(kit.assert_sent(), "bounced")
+    send("second", "PAYMENT_RECEIPT")
+    assert ending(kit, "second")[0] is Status.SUPPRESSED
+
+
+def test_a_long_outage_is_crossed_in_one_advance(kit, send):
+    kit.fail()
+    for number in range(8):  # enough to open a breaker
+        send(number, "PAYMENT_RECEIPT")
+    kit.advance(days=2)
+    assert {kit.beacon.status(number).status for number in range(8)} == {Status.FAILED}
+
+
 @pytest.mark.parametrize("type", ["GATHERED", "CAPPED", "CHASED"])
 def test_the_light_kit_names_the_full_one_for_what_it_cannot_do(beacon_kit, send, type):
     send(type=type)
@@ -172,3 +191,18 @@ def test_the_beacon_is_given_back_as_it_was(beacon_instance, send):
 def test_the_plugin_does_not_load_beacon():
     code = "import sys, pytest_beacon; assert 'beacon' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_both_kits_turn_to_the_fallback_after_the_same_verdicts(kit, send):
+    verdicts = [Verdict.ACCOUNT, Verdict.NO_ROUTE, Verdict.REJECTED, Verdict.UNKNOWN, Verdict.THROTTLED]
+    for verdict in verdicts:
+        kit.fail("sms", verdict, provider="twilio", times=1)
+        send(verdict.value)
+        kit.advance(minutes=5)
+    assert [each.key for each in kit.sent(provider="termii")] == [
+        "account",
+        "no route",
+        "unknown",
+        "throttled",
+    ]
+    kit.assert_not_sent(provider="twilio")

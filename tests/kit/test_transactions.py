@@ -6,12 +6,14 @@ from contextlib import suppress
 import psycopg
 import psycopg2
 import pytest
+from flask import Flask
+from flask_sqlalchemy import SQLAlchemy
 from sqlalchemy import create_engine, text
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
-from beacon import InvalidRequest
+from beacon import InvalidRequest, NotificationPreference
 from tests.kit.conftest import request
 
 
@@ -124,3 +126,19 @@ def test_django_is_followed_in_both_kinds_of_test_case():
     command = [sys.executable, "-m", "tests.kit.django_cases"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=__file__.rpartition("tests")[0])
     assert (done.returncode, "Ran 2 tests" in done.stderr) == (0, True), done.stderr
+
+
+def test_a_resolver_sees_the_tests_own_flask_sqlalchemy_database(kit, users):
+    app, db = Flask(__name__), SQLAlchemy()
+    app.config["SQLALCHEMY_DATABASE_URI"] = "sqlite://"
+    db.init_app(app)
+    kit.use_app(app)
+    users.resolve = lambda user_id: NotificationPreference(
+        user_id=user_id, phone=db.session.scalar(text("SELECT phone FROM users"))
+    )
+    with app.app_context():
+        db.session.execute(text("CREATE TABLE users AS SELECT '+14155550199' AS phone"))
+        kit.beacon.send(db.session, request("kept"))
+        db.session.commit()
+        kit.beacon.send(db.session, request("forgotten"))
+    assert kit.assert_sent(times=1, to="+14155550199").key == "kept"

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from importlib import import_module
 
 from beacon import Status
@@ -6,8 +8,14 @@ from tests.manual.pages import CHECKOUT
 SHOP = CHECKOUT / "examples/shop"
 
 
+def test_the_shops_own_tests_pass():
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    done = subprocess.run(command, cwd=SHOP, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 def test_the_shop_confirms_stored_orders_and_not_the_one_that_was_sold_out(launch):
-    sources = [*SHOP.glob("*.py"), *SHOP.rglob("*.yaml")]
+    sources = [SHOP / "shop.py", *SHOP.rglob("*.yaml")]
     system = launch({path.relative_to(SHOP): path.read_text() for path in sources})
     app = import_module("shop").create_app()
 

@@ -1,0 +1,3 @@
+email:
+  subject: "The ${product} costs less"
+  text: "The ${product} is now ${price} EUR."

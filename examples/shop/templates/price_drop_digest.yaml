@@ -1,0 +1,3 @@
+email:
+  subject: "${count} things on your wish list cost less"
+  text: "${items}"
