@@ -10,7 +10,7 @@ from beacon.enums import Channel, Status
 from beacon.errors import MissingKey
 from beacon.message import Message
 from beacon.payload import Destination, notification_row
-from beacon.pipeline.escalation import due_steps
+from beacon.pipeline.escalation import Escalations
 from beacon.pipeline.runtime import Runtime
 from beacon.pipeline.sending import send
 from beacon.pipeline.turn import Retry, Turn, begin
@@ -33,7 +33,8 @@ def deliver(runtime: Runtime, batch_id: str) -> Retry | None:
         return None
     turn, deliveries = leased
     channel = Channel(turn.batch.lane.stage)
-    addressed = _decrypt(turn, due_steps(turn, deliveries))
+    escalations = Escalations(turn)
+    addressed = _decrypt(turn, escalations.due(deliveries))
     addressed, changed = _resolve_again(turn, channel, addressed)
     addressed = _outside_quiet_hours(turn, addressed)
     addressed = _not_suppressed(turn, channel, addressed)
@@ -42,6 +43,7 @@ def deliver(runtime: Runtime, batch_id: str) -> Retry | None:
         settlement.destination = changed.get(settlement.id)
     retry = turn.settle(retry=True)
     turn.forget_marks()
+    escalations.wake_overtaken()
     return retry
 
 
@@ -133,22 +135,25 @@ def _render(turn: Turn, channel: Channel, addressed: list[_Addressed]) -> list[t
     runtime = turn.runtime
     signer = runtime.beacon.signer
     composer = Composer(runtime.host.templates, channel, signer, runtime.settings.public_url)
-    digests = _digest_members(runtime, addressed)
+    digests = _digest_members(turn, channel, addressed)
     messages = []
     with runtime.host.context():
         for each in addressed:
             delivery = each.delivery
+            if (members := digests.get(delivery.id, ())) is None:
+                turn.settlements.append(turn.judge().put_back(delivery))
+                continue
             try:
                 if channel not in runtime.providers:
                     raise Undeliverable(Status.FAILED, f"no provider for {channel}")
                 guard_rails.check(runtime.settings, channel, each.to.address)
                 context: dict[str, Any] | list[dict[str, Any]]
-                if digests and delivery.is_digest:
+                if delivery.id in digests:
                     context = [
                         runtime.payloads.open_context(
                             sealed, notification_row(key, delivery.user_id, delivery.type)
                         )
-                        for key, sealed in digests[notification_id(delivery.key)]
+                        for key, sealed in members
                     ]
                 else:
                     context = runtime.payloads.open_context(delivery.context, delivery.row)
@@ -162,8 +167,11 @@ def _render(turn: Turn, channel: Channel, addressed: list[_Addressed]) -> list[t
     return messages
 
 
-def _digest_members(runtime: Runtime, addressed: list[_Addressed]) -> dict[str, list[tallies.Member]]:
-    if ids := {notification_id(each.delivery.key) for each in addressed if each.delivery.is_digest}:
-        with runtime.database.transaction() as transaction:
-            return tallies.members(transaction, ids)
-    return {}
+def _digest_members(
+    turn: Turn, channel: Channel, addressed: list[_Addressed]
+) -> dict[int, list[tallies.Member] | None]:
+    digests = {e.delivery.id: notification_id(e.delivery.key) for e in addressed if e.delivery.is_digest}
+    if not digests:
+        return {}
+    with turn.runtime.database.transaction() as transaction:
+        return tallies.members(transaction, channel, digests)

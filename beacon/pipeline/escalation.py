@@ -1,38 +1,72 @@
 """When the later steps of an escalation go."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 
 from beacon.enums import Status
+from beacon.errors import DatabaseUnavailable
 from beacon.pipeline.turn import Turn
 from beacon.routing import NEXT_STEP
 from beacon.settlement import Delivery, Settlement, postponed
 from beacon.store import leases
+from beacon.store.leases import Step
 
 _HOPEFUL = (Status.QUEUED, Status.SENT)
 
 
-def due_steps(turn: Turn, deliveries: list[Delivery]) -> list[Delivery]:
+class Escalations:
     """A step goes once the one before has failed or had its time, and never once an earlier one got through."""
-    later = {each.id // 1000 for each in deliveries if each.step}
-    if not later:
-        return deliveries
-    siblings = defaultdict(list)
-    with turn.runtime.database.transaction() as transaction:
-        for seq, number, status, since in leases.steps(transaction, later):
-            siblings[seq].append((number, status, since))
-    due, now = [], turn.now
-    for delivery in deliveries:
-        step, escalate = delivery.step or 0, turn.kind(delivery).escalate
-        earlier = [each for each in siblings[delivery.id // 1000] if each[0] < step]
-        began = [since for number, status, since in earlier if number == step - 1 and status in _HOPEFUL]
-        if any(status == Status.DELIVERED for _, status, _ in earlier):
+
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        self._put_off: dict[int, list[Step]] = {}
+        """For each step that must wait, the earlier steps as they stood when that was decided."""
+
+    def due(self, deliveries: list[Delivery]) -> list[Delivery]:
+        later = [each.id for each in deliveries if each.step]
+        if not later:
+            return deliveries
+        steps = self._steps(later)
+        return [each for each in deliveries if not each.step or self._goes(each, steps[each.id // 1000])]
+
+    def wake_overtaken(self) -> None:
+        """A step can't be woken while it is in a batch. So once it is queued again, look for what it missed."""
+        if not self._put_off:
+            return
+        with suppress(DatabaseUnavailable):  # they still go on time
+            steps = self._steps(self._put_off)
+            if missed := [id for id, seen in self._put_off.items() if not set(seen) <= {*steps[id // 1000]}]:
+                with self._turn.runtime.database.transaction() as transaction:
+                    leases.wake(transaction, missed)
+
+    def _steps(self, ids: Iterable[int]) -> dict[int, list[Step]]:
+        found = defaultdict(list)
+        with self._turn.runtime.database.transaction() as transaction:
+            for step in leases.steps(transaction, {id // 1000 for id in ids}):
+                found[step.id // 1000].append(step)
+        return found
+
+    def _goes(self, delivery: Delivery, steps: list[Step]) -> bool:
+        turn, now = self._turn, self._turn.now
+        own = next(each for each in steps if each.id == delivery.id)
+        earlier = [each for each in steps if each.number < own.number]
+        if any(each.status == Status.DELIVERED for each in earlier):
             turn.settlements.append(
                 Settlement(delivery.id, Status.CANCELLED, "an earlier channel got through")
             )
-        elif escalate and began and not delivery.attempts and max(began) + escalate.after > now:
-            turn.settlements.append(postponed(delivery, max(began) + escalate.after, NEXT_STEP))
-        else:
-            if step and not delivery.attempts:  # the next step's time counts from here
-                delivery.since = turn.began[delivery.id] = now
-            due.append(delivery)
-    return due
+            return False
+        if own.reason != NEXT_STEP:  # it was let go in an earlier turn
+            return True
+        began = [
+            max(each.since, now) if each.reason == NEXT_STEP else each.since
+            for each in earlier
+            if each.number == own.number - 1 and each.status in _HOPEFUL
+        ]
+        escalate = turn.kind(delivery).escalate
+        if escalate and began and (until := max(began) + escalate.after) > now:
+            turn.settlements.append(postponed(delivery, until, NEXT_STEP))
+            self._put_off[delivery.id] = earlier
+            return False
+        delivery.since = turn.began[delivery.id] = now  # the next step's time counts from here
+        return True

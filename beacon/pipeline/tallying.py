@@ -3,12 +3,12 @@
 from msgspec import Struct, json
 
 from beacon import context, outbox
-from beacon.catalog import NotificationType
+from beacon.catalog import Cap, Digest, NotificationType
 from beacon.enums import Status
 from beacon.host_transaction import execute
 from beacon.payload import Envelope
 from beacon.pipeline.turn import Turn
-from beacon.request import DIGEST_PREFIX, notification_id
+from beacon.request import DIGEST_PREFIX, MAX_ATTACHMENT_BYTES, notification_id
 from beacon.settlement import Delivery, Settlement
 from beacon.store import tallies
 from beacon.store.database import Transaction
@@ -32,11 +32,20 @@ class Routed(Struct, gc=False):
         return bool(self.deliveries) or self.joins_digest
 
 
+class _OpenDigest(Struct):
+    id: str
+    closes_at: float
+    members: int = 0
+    size: int = 0
+
+    def takes(self, size: int, limits: Digest, now: float) -> bool:
+        return now < self.closes_at and self.members < limits.max and self.size + size <= MAX_ATTACHMENT_BYTES
+
+
 class _Tally(Struct, omit_defaults=True):
     sent: list[float] = []
-    digest: str = ""
-    closes_at: float = 0
-    members: int = 0
+    digests: dict[str, _OpenDigest] = {}
+    """By priority and channels, so that each member goes as it was asked to."""
 
 
 def tally(turn: Turn, transaction: Transaction, routed: list[Routed]) -> list[Settlement]:
@@ -45,9 +54,10 @@ def tally(turn: Turn, transaction: Transaction, routed: list[Routed]) -> list[Se
     A digest that falls due takes its person's lock too. So whoever joined it in time has committed before
     it is sent, and whoever gets the lock afterwards finds it closed.
     """
-    counted = [each for each in routed if each.subjects]
+    counted = sorted((each for each in routed if each.subjects), key=lambda each: each.notification.id)
     if not counted:
         return []
+    sizes = tallies.sizes(transaction, [e.notification.id // 1000 for e in counted if e.joins_digest])
     locked = tallies.lock(transaction, {subject for each in counted for subject in each.subjects})
     states = {subject: json.decode(state or "{}", type=_Tally) for subject, state in locked.items()}
     now = turn.now
@@ -58,36 +68,20 @@ def tally(turn: Turn, transaction: Transaction, routed: list[Routed]) -> list[Se
         span = max(kind.digest.window if kind.digest else 0, kind.cap.per if kind.cap else 0)
         keep_until |= dict.fromkeys(each.subjects, now + span)
         if kind.digest and each.joins_digest:
-            [state] = own
-            if state.closes_at <= now or state.members >= kind.digest.max:
-                key = f"{DIGEST_PREFIX}{row.id // 1000}"
-                state.digest, state.closes_at, state.members = (
-                    notification_id(key),
-                    now + kind.digest.window,
-                    0,
-                )
-                envelope = Envelope(each.envelope.channels, None, state.closes_at)
-                opened.append(
-                    outbox.row(
-                        turn.runtime.payloads,
-                        key,
-                        row.user_id,
-                        row.type,
-                        row.rank,
-                        envelope,
-                        context.pack({}),
-                    )
-                )
-            state.members += 1
-            joined[row.id // 1000] = state.digest
-        elif kind.cap and each.deliveries:
-            for state in own:
-                state.sent = [at for at in state.sent if at > now - kind.cap.per]
-            if any(len(state.sent) >= kind.cap.count for state in own):
-                capped.append(Settlement(row.id, Status.SUPPRESSED, f"over the frequency cap of {row.type}"))
-            else:
-                for state in own:
-                    state.sent.append(round(now, 3))
+            seq, way = row.id // 1000, f"{row.rank} {' '.join(each.envelope.channels)}"
+            digest = own[0].digests.get(way)
+            if not (digest and digest.takes(sizes[seq], kind.digest, now)):
+                opened.append(_digest_row(turn, each, now + kind.digest.window))
+                digest = own[0].digests[way] = _OpenDigest(opened[-1].id, now + kind.digest.window)
+            digest.members += 1
+            digest.size += sizes[seq]
+            joined[seq] = digest.id
+            continue
+        if row.is_digest:  # closed here and not by time alone, on which two workers differ a little
+            id = notification_id(row.key)
+            own[0].digests = {way: other for way, other in own[0].digests.items() if other.id != id}
+        if kind.cap and each.deliveries and not _count_if_under(kind.cap, own, now):
+            capped.append(Settlement(row.id, Status.SUPPRESSED, f"over the frequency cap of {row.type}"))
     tallies.store(
         transaction, {key: (json.encode(states[key]).decode(), at) for key, at in keep_until.items()}
     )
@@ -96,3 +90,19 @@ def tally(turn: Turn, transaction: Transaction, routed: list[Routed]) -> list[Se
     if opened:
         execute(transaction.connection, outbox.INSERT, outbox.argument(opened))
     return capped
+
+
+def _digest_row(turn: Turn, first: Routed, closes_at: float) -> outbox.OutboxRow:
+    row, envelope = first.notification, Envelope(first.envelope.channels, None, closes_at)
+    key = f"{DIGEST_PREFIX}{row.id // 1000}"
+    return outbox.row(turn.runtime.payloads, key, row.user_id, row.type, row.rank, envelope, context.pack({}))
+
+
+def _count_if_under(cap: Cap, states: list[_Tally], now: float) -> bool:
+    for state in states:
+        state.sent = [at for at in state.sent if at > now - cap.per]
+    if any(len(state.sent) >= cap.count for state in states):
+        return False
+    for state in states:
+        state.sent.append(round(now, 3))
+    return True

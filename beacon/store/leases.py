@@ -47,11 +47,15 @@ FROM beacon.notification AS n LEFT JOIN beacon.notification_status AS s ON s.id 
 WHERE n.seq = ANY(%(seqs)s::bigint[]) AND coalesce(s.status, 'CREATED') = 'CREATED'
 """
 
+# The lock waits for a change that is under way, whose trigger may have found no queue row to wake.
 _STEPS = """
-SELECT seq, s.step, s.status, date_part('epoch', s.since)
+SELECT s.id, s.step, s.status, s.reason, date_part('epoch', s.since)
 FROM unnest(%(seqs)s::bigint[]) AS seq
 JOIN beacon.notification_status AS s ON s.id BETWEEN seq * 1000 AND seq * 1000 + 999 WHERE s.step IS NOT NULL
+ORDER BY s.id FOR SHARE OF s
 """
+
+_WAKE = "SELECT beacon.wake(%(ids)s::bigint[])"
 
 _RELEASE_IF_HELD = "DELETE FROM beacon.batch WHERE id = %(batch)s"
 
@@ -128,6 +132,16 @@ class Lease(NamedTuple):
     """The database's time when it was read."""
 
 
+class Step(NamedTuple):
+    """A delivery of an escalation."""
+
+    id: int
+    number: int
+    status: str
+    reason: str | None
+    since: float
+
+
 class NewDelivery(Struct, omit_defaults=True, gc=False):
     id: int
     channel: Channel
@@ -162,9 +176,13 @@ def open_rows(transaction: Transaction, lease: Lease) -> list[Delivery]:
     return [Delivery(*row) for row in rows]
 
 
-def steps(transaction: Transaction, seqs: Iterable[int]) -> list[tuple[int, int, str, float]]:
-    """The deliveries of escalations: each one's notification, step, status, and when it began."""
-    return transaction.rows(_STEPS, seqs=id_array(list(seqs)))
+def steps(transaction: Transaction, seqs: Iterable[int]) -> list[Step]:
+    return [Step(*row) for row in transaction.rows(_STEPS, seqs=id_array(list(seqs)))]
+
+
+def wake(transaction: Transaction, ids: Sequence[int]) -> None:
+    """Make waiting steps due now."""
+    transaction.run(_WAKE, ids=id_array(ids))
 
 
 def release_if_held(transaction: Transaction, batch: Batch) -> bool:

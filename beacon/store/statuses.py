@@ -38,13 +38,15 @@ def by_key(database: "Database", key: str) -> NotificationStatus | None:
             return None
         seq, digest, type, user_id, rank, created_at, cancelled_at = found
         rows = transaction.rows(_DELIVERIES, seq=seq)
-        if digest and not rows:  # it fares as its digest does
-            rows = transaction.rows(_DELIVERIES, seq=digest)
+        own = {row[0] % 1000: row for row in rows}
+        if digest and 0 not in own:  # it fares as its digest does, except where it was left out
+            rows = [own.get(row[0] % 1000, row) for row in transaction.rows(_DELIVERIES, seq=digest)]
         deliveries = [
             DeliveryStatus(delivery_id, channel and Channel(channel), Status(status), *rest)
             for delivery_id, channel, status, *rest in rows
         ]
-    too_late = [each.channel for each in deliveries if cancelled_at and each.channel and each.status in _GONE]
+    gone = dict.fromkeys(each.channel for each in deliveries if each.channel and each.status in _GONE)
+    too_late = list(gone) if cancelled_at else []
     status = overall(delivery.status for delivery in deliveries)
     return NotificationStatus(
         id, key, status, type, user_id, PRIORITIES[rank], created_at, deliveries, cancelled_at, too_late

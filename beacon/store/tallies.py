@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from beacon.enums import Channel
+from beacon.lanes import BATCH_BYTES
 from beacon.store.database import Transaction, as_json, id_array
 
 # In order, so that two routing tasks can't deadlock.
@@ -26,15 +28,28 @@ _JOIN = """
 UPDATE beacon.notification AS n SET digest = r.digest
 FROM json_to_recordset(%(rows)s::json) AS r(seq bigint, digest uuid) WHERE n.seq = r.seq
 """
-_MEMBERS = """
-SELECT n.digest::text, n.seq * 1000, n.key, n.context,
-       CASE WHEN EXISTS (SELECT FROM beacon.cancellation WHERE id IN (n.id, n.broadcast)) THEN 'CANCELLED'
-            WHEN n.expires_at <= now() THEN 'EXPIRED' END
-FROM beacon.notification AS n WHERE n.digest = ANY(%(digests)s::uuid[]) ORDER BY n.seq
-"""
-_LEAVE_OUT = """
-INSERT INTO beacon.notification_status (id, since, status, reason)
-SELECT unnest(%(ids)s::bigint[]), now(), %(status)s, 'left out of its digest' ON CONFLICT (id) DO NOTHING
+_SIZES = "SELECT seq, octet_length(context) FROM beacon.notification WHERE seq = ANY(%(seqs)s::bigint[])"
+
+# A member that is left out of a delivery gets a status of its own, in that delivery's place.
+_MEMBERS = f"""
+WITH sized AS (
+    SELECT id, digest, sum(size) OVER (ORDER BY id) - size < {BATCH_BYTES} AS fits
+    FROM json_to_recordset(%(rows)s::json) AS r(id bigint, digest uuid), LATERAL (
+        SELECT coalesce(sum(octet_length(context)), 0) AS size FROM beacon.notification WHERE digest = r.digest
+    ) AS contexts
+), member AS (
+    SELECT sized.id, n.seq, n.key, n.context,
+           CASE WHEN EXISTS (SELECT FROM beacon.cancellation WHERE id IN (n.id, n.broadcast)) THEN 'CANCELLED'
+                WHEN n.expires_at <= now() THEN 'EXPIRED' END AS ending
+    FROM sized JOIN beacon.notification AS n USING (digest) WHERE fits
+), left_out AS (
+    INSERT INTO beacon.notification_status (id, channel, since, status, reason)
+    SELECT seq * 1000 + mod(id, 1000), %(channel)s, now(), ending, 'left out of its digest' FROM member
+    WHERE ending IS NOT NULL AND NOT EXISTS (SELECT FROM beacon.notification_status WHERE id = seq * 1000)
+    ORDER BY 1 ON CONFLICT (id) DO NOTHING
+)
+SELECT sized.id, key, context FROM sized LEFT JOIN member ON member.id = sized.id AND ending IS NULL
+WHERE fits ORDER BY seq
 """
 
 
@@ -65,15 +80,22 @@ def join(transaction: Transaction, digests: Mapping[int, str]) -> None:
     transaction.run(_JOIN, rows=as_json([{"seq": seq, "digest": id} for seq, id in digests.items()]))
 
 
-def members(transaction: Transaction, digests: Collection[str]) -> dict[str, list[Member]]:
-    """In the order they were sent. Those that were cancelled or have expired are left out, and marked so."""
-    found: dict[str, list[Member]] = {id: [] for id in digests}
-    ended: dict[str, list[int]] = {}
-    for digest, id, key, context, ending in transaction.rows(_MEMBERS, digests=list(digests)):
-        if ending:
-            ended.setdefault(ending, []).append(id)
-        else:
-            found[digest].append(Member(key, context))
-    for status, ids in ended.items():
-        transaction.run(_LEAVE_OUT, ids=id_array(ids), status=status)
-    return found
+def sizes(transaction: Transaction, seqs: list[int]) -> dict[int, int]:
+    """The bytes of each notification's context and attachments."""
+    return dict(transaction.rows(_SIZES, seqs=id_array(seqs))) if seqs else {}
+
+
+def members(
+    transaction: Transaction, channel: Channel, digests: Mapping[int, str]
+) -> dict[int, list[Member] | None]:
+    """For each delivery of a digest, its members in the order they were sent; None if the batch has no room.
+
+    Those that were cancelled or have expired are left out, and marked so.
+    """
+    found: dict[int, list[Member]] = {}
+    rows = as_json([{"id": id, "digest": digest} for id, digest in digests.items()])
+    for id, key, context in transaction.rows(_MEMBERS, rows=rows, channel=channel.value):
+        listed = found.setdefault(id, [])
+        if key:
+            listed.append(Member(key, context))
+    return {id: found.get(id) for id in digests}

@@ -29,14 +29,24 @@ CREATE TABLE beacon.tally (
 -- Pruning.
 CREATE INDEX tally_age ON beacon.tally (keep_until);
 
+-- Makes waiting deliveries due now. A locked row is being woken or taken already.
+CREATE FUNCTION beacon.wake(ids bigint[]) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    UPDATE beacon.notification_queue SET due_at = now() WHERE ctid = ANY(ARRAY(
+        SELECT q.ctid FROM beacon.notification_status AS s JOIN beacon.notification_queue AS q
+            ON q.rank = ANY('{0, 1, 2}') AND q.stage = s.channel AND q.due_at = s.due_at AND q.delivery_id = s.id
+        WHERE s.id = ANY(ids) AND s.status = 'QUEUED' AND s.attempts = 0 AND s.due_at > now()
+        FOR UPDATE OF q SKIP LOCKED));
+END
+$$;
+
 -- When a step of an escalation moves, whether by a settlement or a receipt, the next one looks again at once.
+-- When it gets through, all the later ones do.
 CREATE FUNCTION beacon.wake_next_step() RETURNS trigger LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
-    UPDATE beacon.notification_queue AS q SET due_at = now()
-    FROM beacon.notification_status AS s
-    WHERE s.id BETWEEN NEW.id AND NEW.id / 1000 * 1000 + 999 AND s.step = NEW.step + 1 AND s.status = 'QUEUED'
-      AND s.attempts = 0 AND q.rank = ANY('{0, 1, 2}') AND q.stage = s.channel AND q.due_at = s.due_at
-      AND q.delivery_id = s.id;
+    PERFORM beacon.wake(ARRAY(
+        SELECT id FROM beacon.notification_status WHERE id BETWEEN NEW.id AND NEW.id / 1000 * 1000 + 999
+            AND (step = NEW.step + 1 OR step > NEW.step AND NEW.status = 'DELIVERED')));
     RETURN NULL;
 END
 $$;
