@@ -101,7 +101,7 @@ class _Text:
         for place, name, as_written in self._slots:
             value = context[name] if name in context else _look_inside(context, name)
             if value is _MISSING:
-                _warn_once(self._template, name)
+                warn_of_missing(self._template, f"${{{name}}}")
                 parts[place] = as_written
             elif escape and type(value) is Rendered:
                 parts[place] = value.__html__()
@@ -117,8 +117,9 @@ def _look_inside(value: object, name: str) -> object:
 
 
 @lru_cache(maxsize=1024)
-def _warn_once(template: str, name: str) -> None:
-    log.warning("%s: the context has no value for ${%s}", template, name)
+def warn_of_missing(template: str, placeholder: str) -> None:
+    """Once for each."""
+    log.warning("%s: the context has no value for %s", template, placeholder)
 
 
 class FolderTemplates:

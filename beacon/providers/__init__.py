@@ -10,8 +10,10 @@ from typing import Any
 from beacon.enums import Channel
 from beacon.errors import ConfigError
 from beacon.options import unknown_key
+from beacon.providers.apprise import Apprise
 from beacon.providers.base import (
     BlockingOptions,
+    BlockingProvider,
     HttpProvider,
     NotificationProvider,
     ProviderOptions,
@@ -23,13 +25,14 @@ from beacon.providers.console import Console
 from beacon.providers.firebase import Firebase
 from beacon.providers.mailgun import Mailgun
 from beacon.providers.sendgrid import SendGrid
+from beacon.providers.smtp import Smtp
 from beacon.providers.termii import Termii
 from beacon.providers.twilio import Twilio
 
 __all__ = ["BUILT_IN", "NotificationProvider", "Provider", "check_keys", "open_provider"]
 
 BUILT_IN: dict[str, type] = {
-    kind.name: kind for kind in (Console, Firebase, Mailgun, SendGrid, Termii, Twilio)
+    kind.name: kind for kind in (Apprise, Console, Firebase, Mailgun, SendGrid, Smtp, Termii, Twilio)
 }
 
 
@@ -85,7 +88,7 @@ def open_provider(
     options_type = _options_type(found)
     known = options_type.keys()
     extra = {key: value for key, value in values.items() if _dashed(key) not in known}
-    takes_extra = isinstance(found, type) and not issubclass(found, HttpProvider)
+    takes_extra = isinstance(found, type) and not _has_options(found)
     if not takes_extra:
         _check_known(extra, known, at)
     own = {key: value for key, value in values.items() if key not in extra}
@@ -96,6 +99,8 @@ def open_provider(
         found = _construct(found, at, **keywords)
         name = _own_name(found) or name
         options = options.model_copy(update={"name": name})
+    elif isinstance(found, type) and issubclass(found, BlockingProvider):
+        found = _construct(found, at, options)
     elif isinstance(found, type):
         found = _construct(found, at, options, webhook_url(name))
     if not isinstance(found, HttpProvider) and inspect.iscoroutinefunction(found.send):
@@ -144,14 +149,18 @@ def _speaks_http(found: object) -> bool:
     return issubclass(found if isinstance(found, type) else type(found), HttpProvider)
 
 
+def _has_options(found: object) -> bool:
+    return _speaks_http(found) or (isinstance(found, type) and issubclass(found, BlockingProvider))
+
+
 def _options_type(found: Any) -> type[ProviderOptions]:
-    if not _speaks_http(found):
+    if not _has_options(found):
         return BlockingOptions
     return found.options_type if isinstance(found, type) else ProviderOptions  # type: ignore[attr-defined]
 
 
 def _serves(found: object, channel: Channel) -> bool:
-    return not _speaks_http(found) or getattr(found, "channel", channel) == channel
+    return not _has_options(found) or getattr(found, "channel", channel) == channel
 
 
 def _check_channel(found: Any, name: str, channel: Channel, at: str) -> None:

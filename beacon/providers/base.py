@@ -39,9 +39,12 @@ class ProviderOptions(Options):
 class EmailOptions(ProviderOptions):
     """The keys that the built-in email providers share."""
 
-    api_key: Credential
     from_email: Annotated[str, Field(pattern=r"^[^@\s<>]+@[^@\s<>]+$")]
     from_name: Annotated[str, Field(pattern=r"^[^\r\n]*$")] | None = None
+
+    def sender_of(self, message: Message) -> tuple[str | None, str]:
+        """The name and the address that the message comes from."""
+        return message.sender_name or self.from_name, message.sender or self.from_email
 
 
 class BlockingOptions(ProviderOptions):
@@ -127,6 +130,17 @@ class HttpProvider(ABC):
     def read_receipts(self, webhook: Webhook) -> list[Receipt]:
         """Verify and parse a webhook. Raises BadSignature unless it is surely from the provider."""
         raise BadSignature(f"{self.name} sends no receipts")
+
+
+class BlockingProvider(ABC):
+    """A provider on a blocking library, whose keys are checked. Built as `cls(options)`."""
+
+    name: ClassVar[str]
+    channel: ClassVar[Channel]
+    options_type: ClassVar[type[ProviderOptions]] = BlockingOptions
+
+    @abstractmethod
+    def send(self, message: Message) -> Outcome: ...
 
 
 @runtime_checkable

@@ -1,7 +1,7 @@
 """Push through Firebase Cloud Messaging, HTTP v1."""
 
 import time
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import DecodeError, Meta, Struct, field
 from msgspec.json import Decoder, encode
@@ -12,12 +12,13 @@ from beacon.errors import ConfigError
 from beacon.message import Message, Outcome, Verdict
 from beacon.options import ConfigPath
 from beacon.providers.base import AccessToken, HttpProvider, HttpRequest, HttpResponse, ProviderOptions
-from beacon.providers.wire import FORM, JSON, decode, form_quote, refusal
+from beacon.providers.wire import FORM, JSON, decode, form_quote, refusal, seconds_left
 
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 _GRANT = "urn:ietf:params:oauth:grant-type:jwt-bearer"
 _URGENT = {"android": {"priority": "high"}, "apns": {"headers": {"apns-priority": "10"}}}
 _QUOTA_WINDOW = 60.0
+_MAX_TTL = 28 * 24 * 3600
 
 CODES = {
     "UNREGISTERED": (Verdict.BAD_ADDRESS, "the device is no longer registered"),
@@ -126,6 +127,16 @@ class ServiceAccount:
         return outcome
 
 
+def _with_expiry(platforms: dict[str, Any], expires_at: float) -> dict[str, Any]:
+    ttl = seconds_left(expires_at, 0, _MAX_TTL)
+    expiration = {"apns-expiration": str(int(min(expires_at, time.time() + _MAX_TTL)))}
+    return {
+        "android": platforms.get("android", {}) | {"ttl": f"{ttl}s"},
+        "apns": {"headers": platforms.get("apns", {}).get("headers", {}) | expiration},
+        "webpush": {"headers": {"TTL": str(ttl)}},
+    }
+
+
 class Firebase(HttpProvider):
     name = "firebase"
     channel = Channel.PUSH
@@ -150,8 +161,10 @@ class Firebase(HttpProvider):
             notification["title"] = message.subject
         data = {**(message.data or {}), "beacon_id": message.id}
         push = {self._target: message.to, "notification": notification, "data": data}
-        urgency = _URGENT if message.priority is Priority.HIGH else {}
-        return HttpRequest(self._url, JSON, encode({"message": push | urgency}))
+        platforms = _URGENT if message.priority is Priority.HIGH else {}
+        if message.expires_at:
+            platforms = _with_expiry(platforms, message.expires_at)
+        return HttpRequest(self._url, JSON, encode({"message": push | platforms}))
 
     def classify(self, response: HttpResponse) -> Outcome:
         if 200 <= response.status < 300:

@@ -20,10 +20,20 @@ from beacon.providers.base import (
     Webhook,
 )
 from beacon.providers.verifying import Identifier, check_age, check_hmac
-from beacon.providers.wire import basic_form_headers, decode, form_quote, meaning_of, refusal
+from beacon.providers.wire import (
+    basic_form_headers,
+    decode,
+    form_quote,
+    meaning_of,
+    refusal,
+    safe_filename,
+    seconds_left,
+)
 from beacon.receipt import Event, Receipt
 
 _MAX_AGE_HOURS = 9  # Retries go on for eight, with the first signature.
+_SHORTEST_WINDOW = 5 * 60
+_LONGEST_WINDOW = 24 * 3600
 
 # Mailgun fills in its own variables and has no escape for them, so the opening % is disguised.
 _VARIABLE = re.compile(
@@ -60,6 +70,7 @@ _POLICY_CODE = re.compile(r"(?<![\d.])5\.7\.\d")
 
 
 class MailgunOptions(EmailOptions):
+    api_key: Credential
     domain: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$")]
     webhook_key: Credential | None = None
 
@@ -132,6 +143,7 @@ class Mailgun(HttpProvider):
         super().__init__(options, webhook_url)
         self._url = f"{options.base_url or 'https://api.mailgun.net'}/v3/{options.domain}/messages"
         self._headers = basic_form_headers("api", options.api_key)
+        self._sender_of = options.sender_of
         self._sender = formataddr((options.from_name, options.from_email))
         self._webhook_key = options.webhook_key
 
@@ -144,8 +156,28 @@ class Mailgun(HttpProvider):
             "html": _VARIABLE.sub(_PERCENT_IN_HTML, message.html),
             "v:beacon_id": message.id,
         } | {f"h:{name}": value for name, value in (message.headers or {}).items()}
+        if message.sender or message.sender_name:
+            fields["from"] = formataddr(self._sender_of(message))
+        if message.reply_to:
+            fields["h:Reply-To"] = message.reply_to
+        if message.expires_at:
+            fields["o:deliver-within"] = _window(message.expires_at)
+        if not message.track_clicks:
+            fields["o:tracking-clicks"] = "no"
+        if message.attachments:
+            return self._with_files(fields, message)
         body = "&".join(f"{form_quote(name)}={form_quote(value)}" for name, value in fields.items() if value)
         return HttpRequest(self._url, self._headers, body.encode())
+
+    def _with_files(self, fields: dict[str, str], message: Message) -> HttpRequest:
+        from urllib3 import encode_multipart_formdata
+
+        files = [
+            ("attachment", (safe_filename(each.filename), each.content, each.content_type))
+            for each in message.attachments
+        ]
+        body, media_type = encode_multipart_formdata([*(pair for pair in fields.items() if pair[1]), *files])
+        return HttpRequest(self._url, self._headers | {"Content-Type": media_type}, body)
 
     def classify(self, response: HttpResponse) -> Outcome:
         answer = decode(_ANSWER, response.body) or _Answer()
@@ -167,6 +199,15 @@ class Mailgun(HttpProvider):
         signed = f"{proof.timestamp}{proof.token}".encode()
         check_hmac(self._webhook_key, signed, "sha256", proof.signature, proof.parent_signature or "")
         return [_receipt(decode(_EVENT, post.event_data), proof.token)]
+
+
+def _window(expires_at: float) -> str:
+    """Such as 1h30m. Empty beyond a day, which Mailgun refuses, and by when it has stopped trying."""
+    seconds = seconds_left(expires_at, _SHORTEST_WINDOW, _LONGEST_WINDOW + 1)
+    if seconds > _LONGEST_WINDOW:
+        return ""
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return (f"{hours}h" if hours else "") + (f"{minutes}m" if minutes else "")
 
 
 def _receipt(event: _Event | None, token: str) -> Receipt:

@@ -14,7 +14,7 @@ from beacon.errors import BadSignature
 from beacon.message import Message, Outcome, Verdict
 from beacon.providers.base import Credential, EmailOptions, HttpProvider, HttpRequest, HttpResponse, Webhook
 from beacon.providers.verifying import CHANGES_SUPPRESSIONS, MISMATCH, Identifier, check_age, required
-from beacon.providers.wire import JSON, decode, refusal
+from beacon.providers.wire import JSON, decode, refusal, safe_filename
 from beacon.receipt import Event, Receipt
 
 _MAX_AGE_HOURS = 25  # Retries go on for 24.
@@ -59,6 +59,7 @@ def _verification_key(key: SecretStr) -> SecretStr:
 
 
 class SendGridOptions(EmailOptions):
+    api_key: Credential
     webhook_key: Annotated[Credential, AfterValidator(_verification_key)] | None = None
 
 
@@ -97,6 +98,10 @@ _EVENT = Decoder(_Event)
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 
 
+def _party(name: str | None, email: str) -> dict[str, str]:
+    return {"email": email, "name": name} if name else {"email": email}
+
+
 class SendGrid(HttpProvider):
     name = "sendgrid"
     channel = Channel.EMAIL
@@ -107,8 +112,8 @@ class SendGrid(HttpProvider):
         self._url = f"{options.base_url or 'https://api.sendgrid.com'}/v3/mail/send"
         self._headers = {"Authorization": f"Bearer {options.api_key.get_secret_value()}"} | JSON
         self._webhook_key = options.webhook_key
-        name = {"name": options.from_name} if options.from_name else {}
-        self._sender = Raw(encode({"email": options.from_email, **name}))
+        self._sender_of = options.sender_of
+        self._sender = Raw(encode(_party(options.from_name, options.from_email)))
 
     def build(self, message: Message) -> HttpRequest:
         # SendGrid refuses an empty part, and wants plain text ahead of HTML.
@@ -123,6 +128,17 @@ class SendGrid(HttpProvider):
         }
         if message.headers:
             mail["headers"] = dict(message.headers)
+        if message.sender or message.sender_name:
+            mail["from"] = _party(*self._sender_of(message))
+        if message.reply_to:
+            mail["reply_to"] = {"email": message.reply_to}
+        if message.attachments:
+            mail["attachments"] = [  # The encoder writes bytes in base64.
+                {"content": each.content, "filename": safe_filename(each.filename), "type": each.content_type}
+                for each in message.attachments
+            ]
+        if not message.track_clicks:
+            mail["tracking_settings"] = {"click_tracking": {"enable": False, "enable_text": False}}
         return HttpRequest(self._url, self._headers, encode(mail))
 
     def classify(self, response: HttpResponse) -> Outcome:

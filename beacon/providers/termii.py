@@ -40,6 +40,7 @@ _STATUSES = {
     "dnd active": (Event.FAILED, "termii: do-not-disturb is on for this route"),
 }
 _IS_PLAIN = re.compile(r"[\n\r -_a-~]*").fullmatch  # The part of ASCII that the GSM alphabet has.
+_IS_SENDER_ID = re.compile(r"[^+]{3,11}").fullmatch
 
 
 class TermiiOptions(ProviderOptions):
@@ -87,6 +88,9 @@ class Termii(HttpProvider):
             "sms": message.text,
             "type": "plain" if _IS_PLAIN(message.text) else "unicode",
         }
+        # A type's sender may be a number meant for another provider, which Termii would refuse.
+        if message.sender and _IS_SENDER_ID(message.sender):
+            sms["from"] = message.sender
         return HttpRequest(self._url, JSON, encode(self._account | sms))
 
     def classify(self, response: HttpResponse) -> Outcome:

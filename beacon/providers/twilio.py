@@ -20,13 +20,14 @@ from beacon.providers.base import (
     Webhook,
 )
 from beacon.providers.verifying import CHANGES_SUPPRESSIONS, MISMATCH, required
-from beacon.providers.wire import basic_form_headers, decode, form_quote, refusal
+from beacon.providers.wire import basic_form_headers, decode, form_quote, refusal, seconds_left
 from beacon.receipt import Event, Receipt
 
 # Twilio retries a callback that we answer with a 5xx only when the URL's fragment asks it to.
 _CALLBACK_RETRIES = "#rc=5&rp=ct,rt,5xx"
 _LONGEST_SHORT_CODE = 6
 _MAX_FIELDS = 1000
+_MAX_VALIDITY = 36_000
 
 CODES = {
     10001: (Verdict.ACCOUNT, "account not active"),
@@ -140,8 +141,8 @@ class Twilio(HttpProvider):
         assert password
         self._headers = basic_form_headers(options.api_key or options.account_sid, password)
         self._auth_token = options.auth_token
-        senders = {"From": options.from_number, "MessagingServiceSid": options.messaging_service_sid}
-        self._sender = "&".join(f"{key}={form_quote(value)}" for key, value in senders.items() if value)
+        self._service = options.messaging_service_sid
+        self._sender = self._sender_fields(options.from_number)
         # A message has no field for our id, but the callback's query comes back, and is signed.
         self._before_id = (
             "&StatusCallback=" + form_quote(f"{webhook_url}?id=") if self.expects_receipts else ""
@@ -150,8 +151,15 @@ class Twilio(HttpProvider):
 
     def build(self, message: Message) -> HttpRequest:
         callback = f"{self._before_id}{message.id}{self._after_id}" if self._before_id else ""
-        body = f"To={form_quote(message.to)}&{self._sender}&Body={form_quote(message.text)}{callback}"
+        sender = self._sender_fields(message.sender) if message.sender else self._sender
+        body = f"To={form_quote(message.to)}&{sender}&Body={form_quote(message.text)}{callback}"
+        if message.expires_at:
+            body += f"&ValidityPeriod={seconds_left(message.expires_at, 1, _MAX_VALIDITY)}"
         return HttpRequest(self._url, self._headers, body.encode())
+
+    def _sender_fields(self, sender: str | None) -> str:
+        fields = {"From": sender, "MessagingServiceSid": self._service}
+        return "&".join(f"{key}={form_quote(value)}" for key, value in fields.items() if value)
 
     def classify(self, response: HttpResponse) -> Outcome:
         if 200 <= response.status < 300:

@@ -52,6 +52,16 @@ def form_quote(text: str) -> str:
     return text.encode().decode("latin-1").translate(_ESCAPES)
 
 
+def seconds_left(expires_at: float, least: int, most: int) -> int:
+    """The time until a message expires, within the range that a provider takes."""
+    return min(max(math.ceil(expires_at - time.time()), least), most)
+
+
+def safe_filename(name: str) -> str:
+    """Without what would end or change the header that holds it, or name a folder."""
+    return re.sub(r'[\x00-\x1f\x85\u2028\u2029"\\/;]|=(?=\?)', "_", name)
+
+
 def basic_form_headers(user: str, password: SecretStr) -> dict[str, str]:
     login = b64encode(f"{user}:{password.get_secret_value()}".encode()).decode()
     return {"Authorization": f"Basic {login}", "Content-Type": FORM}

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import time
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -55,7 +56,7 @@ class Notification(_Strict):
 
 
 class Android(msgspec.Struct):
-    ttl: str = "0s"
+    ttl: str | None = None
     priority: Literal["normal", "high", "NORMAL", "HIGH"] = "normal"
     data: dict[str, str] = {}
 
@@ -132,6 +133,7 @@ class Firebase(Provider):
             text=message.notification.body,
             headers=message.apns.headers | message.webpush.headers,
             data=message.data,
+            expires_at=time.time() + float(message.android.ttl[:-1]) if message.android.ttl else None,
             id=message.data.get("beacon_id"),
             message_id=f"projects/{PROJECT}/messages/{secrets.token_hex(16)}",
         )
@@ -194,5 +196,11 @@ def _check_payload(message: Message) -> None:
 
 def _check_expiry(message: Message) -> None:
     ttl = message.android.ttl
-    if not DURATION.fullmatch(ttl) or float(ttl[:-1]) > MAX_TTL_SECONDS:
+    if ttl is not None and (not DURATION.fullmatch(ttl) or float(ttl[:-1]) > MAX_TTL_SECONDS):
         raise _invalid('The ttl must be like "300s", and at most four weeks.', "message.android.ttl")
+    for name, platform, header in (
+        ("apns", message.apns, "apns-expiration"),
+        ("webpush", message.webpush, "TTL"),
+    ):
+        if not platform.headers.get(header, "0").isdecimal():
+            raise _invalid(f"{header} must be a whole number of seconds.", f"message.{name}.headers")

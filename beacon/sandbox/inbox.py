@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 import msgspec
 
+from beacon.message import Attachment
+
 REFUSALS_KEPT = 1000
 POLL_SECONDS = 0.005
 
@@ -23,6 +25,12 @@ class Received(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     html: str | None = None
     headers: dict[str, str] = {}
     data: dict[str, str] = {}
+    sender: str | None = None
+    sender_name: str | None = None
+    reply_to: str | None = None
+    attachments: tuple[Attachment, ...] = ()
+    expires_at: float | None = None
+    track_clicks: bool = True
     id: str | None = None
     message_id: str
     at: float = msgspec.field(default_factory=time.time)

@@ -6,6 +6,7 @@ import re
 import secrets
 import time
 from base64 import b64encode
+from email.header import decode_header, make_header
 from email.utils import getaddresses, parseaddr
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
+from beacon.message import Attachment
 from beacon.sandbox.inbox import Received
 from beacon.sandbox.provider import (
     EMAIL,
@@ -34,6 +36,8 @@ DOMAIN = "mg.example.com"
 MAX_RECIPIENTS = 1000
 MAX_OPTION_BYTES = 16 * 1024
 VARIABLE = re.compile(r"%recipient\.([\w-]+)%")
+WINDOW = re.compile(r"(?:([0-9]{1,4})h)?(?:([0-9]{1,4})m)?")
+SWITCH = {"yes": True, "true": True, "htmlonly": True, "no": False, "false": False}
 
 _DELIVERED = {"event": "delivered", "log-level": "info", "delivery-status": {"code": 250, "message": "OK"}}
 _FAILED = {"event": "failed", "log-level": "error", "severity": "permanent"}
@@ -65,16 +69,19 @@ class Mailgun(Provider):
         }
 
     async def parse(self, request: web.Request) -> dict[str, Any] | None:
-        """A repeated field's values are joined with commas. Files are left out."""
+        """A repeated field's values are joined with commas. Files are listed under `attachment`."""
         try:
             form = await request.post()
         except (ValueError, LookupError):
             return None
         values: dict[str, list[str]] = {}
+        files = []
         for name, value in form.items():
             if isinstance(value, str):
                 values.setdefault(name, []).append(value)
-        return {name: ", ".join(each) for name, each in values.items()}
+            elif name == "attachment" and isinstance(value, web.FileField):
+                files.append(Attachment(value.filename, value.file.read(), value.content_type))
+        return {name: ", ".join(each) for name, each in values.items()} | {"attachment": tuple(files)}
 
     def addresses(self, fields: dict[str, Any]) -> list[str]:
         lists = [fields[kind] for kind in ("to", "cc", "bcc") if fields.get(kind)]
@@ -85,13 +92,14 @@ class Mailgun(Provider):
             raise Refusal(401, "Forbidden")
         if request.match_info["domain"] != DOMAIN:
             raise Refusal(404, "Domain not found")
-        form = fields or {}
+        form = dict(fields or {})
+        files = form.pop("attachment", ())
         addresses = self.addresses(form)
         _check_parties(form, addresses)
         _check_content(form)
         variables = _recipient_variables(form)
         message_id = f"{time.strftime('%Y%m%d%H%M%S', time.gmtime())}.{secrets.token_hex(8)}@{DOMAIN}"
-        messages = [self._message(form, to, variables.get(to, {}), message_id) for to in addresses]
+        messages = [self._message(form, to, variables.get(to, {}), files, message_id) for to in addresses]
         response = json_response({"id": f"<{message_id}>", "message": "Queued. Thank you."})
         return Accepted([] if form.get("o:testmode") in ("yes", "true") else messages, response)
 
@@ -111,13 +119,21 @@ class Mailgun(Provider):
     def receipts(self, fates: list[Fate], webhook: str) -> list[Post]:
         return [_event(fate.message, fields, webhook) for fate in fates for fields in EVENTS[fate.event]]
 
-    def _message(self, form: dict[str, str], to: str, variables: dict[str, Any], message_id: str) -> Received:
+    def _message(
+        self,
+        form: dict[str, str],
+        to: str,
+        variables: dict[str, Any],
+        files: tuple[Attachment, ...],
+        message_id: str,
+    ) -> Received:
         if variables:
             form = {
                 name: VARIABLE.sub(lambda tag: str(variables.get(tag[1], tag[0])), value)
                 for name, value in form.items()
                 if name not in ("to", "recipient-variables")
             }
+        name, sender = parseaddr(form["from"])
         return Received(
             provider=self.name,
             channel=self.channel,
@@ -127,6 +143,12 @@ class Mailgun(Provider):
             html=form.get("html"),
             headers=_prefixed(form, "h:"),
             data=_prefixed(form, "v:"),
+            sender=sender,
+            sender_name=str(make_header(decode_header(name))) or None,
+            reply_to=form.get("h:Reply-To"),
+            attachments=files,
+            expires_at=_expiry(form),
+            track_clicks=_tracks_clicks(form),
             id=form.get("v:beacon_id"),
             message_id=message_id,
         )
@@ -156,6 +178,23 @@ def _check_content(form: dict[str, str]) -> None:
     options = {name: value for name, value in form.items() if name.startswith(("o:", "h:", "v:", "t:"))}
     if byte_size(options) > MAX_OPTION_BYTES:
         raise Refusal(400, f"Send options may not exceed {MAX_OPTION_BYTES} bytes")
+
+
+def _expiry(form: dict[str, str]) -> float | None:
+    if "o:deliver-within" not in form:
+        return None
+    window = WINDOW.fullmatch(form["o:deliver-within"])
+    minutes = 60 * int(window[1] or 0) + int(window[2] or 0) if window else 0
+    if not 5 <= minutes <= 24 * 60:
+        raise Refusal(400, "o:deliver-within must be like 1h30m, from 5m to 24h")
+    return time.time() + 60 * minutes
+
+
+def _tracks_clicks(form: dict[str, str]) -> bool:
+    choice = SWITCH.get(form.get("o:tracking-clicks", "yes").lower())
+    if choice is None:
+        raise Refusal(400, "o:tracking-clicks must be yes, no or htmlonly")
+    return choice
 
 
 def _recipient_variables(form: dict[str, str]) -> dict[str, dict[str, Any]]:

@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from msgspec import Meta, Struct
 
+from beacon.message import Attachment
 from beacon.sandbox.inbox import Received
 from beacon.sandbox.provider import (
     EMAIL,
@@ -64,9 +65,10 @@ class Content(Struct):
     value: Text
 
 
-class Attachment(Struct):
+class File(Struct):
     content: Annotated[bytes, Meta(min_length=1)]
-    filename: str
+    filename: Annotated[str, Meta(pattern=r"\A[^\r\n]+\Z")]
+    type: Annotated[str, Meta(pattern=r"\A[^;\r\n]+\Z")] = "application/octet-stream"
 
 
 class Envelope(Struct, kw_only=True):
@@ -98,15 +100,20 @@ class MailSettings(Struct):
     sandbox_mode: Switch = msgspec.field(default_factory=Switch)
 
 
+class TrackingSettings(Struct):
+    click_tracking: Switch | None = None
+
+
 class Mail(Envelope, kw_only=True):
     personalizations: Annotated[list[Personalization], Meta(min_length=1, max_length=MAX_RECIPIENTS)]
     sender: Address = msgspec.field(name="from")
     reply_to: Address | None = None
     content: list[Content] = []
     template_id: str | None = None
-    attachments: list[Attachment] = []
+    attachments: list[File] = []
     categories: Annotated[list[Annotated[str, Meta(max_length=255)]], Meta(max_length=10)] = []
     mail_settings: MailSettings = msgspec.field(default_factory=MailSettings)
+    tracking_settings: TrackingSettings = msgspec.field(default_factory=TrackingSettings)
 
 
 class SendGrid(Provider):
@@ -162,8 +169,11 @@ class SendGrid(Provider):
 
     def _messages(self, mail: Mail, message_id: str) -> Iterator[Received]:
         bodies = {part.type: part.value for part in mail.content}
+        files = tuple(Attachment(file.filename, file.content, file.type) for file in mail.attachments)
+        clicks = mail.tracking_settings.click_tracking
         for each in mail.personalizations:
             arguments = mail.custom_args | each.custom_args
+            sender = each.sender or mail.sender
             for address in each.recipients:
                 yield Received(
                     provider=self.name,
@@ -174,6 +184,11 @@ class SendGrid(Provider):
                     html=_substitute(bodies.get("text/html"), each.substitutions),
                     headers=mail.headers | each.headers,
                     data=arguments,
+                    sender=sender.email,
+                    sender_name=sender.name or None,
+                    reply_to=mail.reply_to.email if mail.reply_to else None,
+                    attachments=files,
+                    track_clicks=clicks is None or clicks.enable,
                     id=arguments.get("beacon_id"),
                     message_id=message_id,
                 )

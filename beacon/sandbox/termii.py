@@ -64,6 +64,7 @@ class Termii(Provider):
                 to=to,
                 text=sms.sms,
                 data=data,
+                sender=sms.sender,
                 message_id=message_id,
             )
             for to in numbers

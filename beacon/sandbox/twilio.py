@@ -3,6 +3,7 @@
 import hmac
 import re
 import secrets
+import time
 from base64 import b64encode
 from email.utils import formatdate
 from pathlib import Path
@@ -67,6 +68,8 @@ class Twilio(Provider):
             to=form["To"],
             text=form.get("Body"),
             data={key: value for key, value in form.items() if key not in ("To", "Body")},
+            sender=form.get("From"),
+            expires_at=time.time() + int(form["ValidityPeriod"]) if "ValidityPeriod" in form else None,
             id=_callback(form["StatusCallback"]).query.get("id") if "StatusCallback" in form else None,
             message_id="SM" + secrets.token_hex(16),
         )
