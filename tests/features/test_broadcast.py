@@ -50,6 +50,8 @@ def started(make_system):
         system.sql("CREATE TABLE members (audience text, id text, context jsonb)")
         for name in types:
             system.template(name.lower(), {"sms": {"text": "${text}"}})
+        system.settings["providers"]["sms"]["primary"]["max-in-flight"] = 5
+        system.configure()
         system.start_workers()
         yield system
 
@@ -221,14 +223,14 @@ def test_users_whose_notification_joins_a_digest_are_counted_by_its_outcome(syst
 
 
 def test_a_login_code_overtakes_a_broadcast(system):
-    _, phones = audience(system, 1200)
-    system.sandbox.slow("twilio", 1)
+    _, phones = audience(system, 600)
+    system.sandbox.slow("twilio", 0.3)  # so the broadcast would take half a minute
     key = broadcast(system, audience=list(phones))
     system.wait(lambda: heard(system, key), "the broadcast to begin", 60)
     code = system.send(to=Recipient(phone=new_phone()))
     system.wait(lambda: heard(system, code), "the code", 60)
     system.sandbox.recover()
-    assert ended(system, key).users == 1200
+    assert ended(system, key).users == 600
     order = [message.text for message in system.sandbox.received if message.text in (key, code)]
     assert order[-1] == key
 
