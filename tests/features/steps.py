@@ -43,3 +43,16 @@ def send_at_once(system, requests):
     """Each in a transaction of its own, so that several routing tasks share them."""
     with ThreadPoolExecutor(8) as pool:
         return [key for [key] in pool.map(lambda request: system.send_all([request]), requests)]
+
+
+def send_on_two_routing_tasks(system, requests):
+    """Both tasks are held until each has its half of the requests, and then let go together."""
+    blocked = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query ~ 'INTO beacon.tally'"
+    half = len(requests) // 2
+    with system.connect() as connection:
+        connection.execute("LOCK beacon.tally")
+        keys = system.send_all(requests[:half])
+        system.wait(lambda: system.sql(blocked), "the first routing task")
+        keys += system.send_all(requests[half:])
+        system.wait(lambda: len(system.sql(blocked)) >= 2, "the second routing task")
+    return keys

@@ -1,7 +1,7 @@
 from collections import Counter
 
 from beacon import Recipient, Status
-from tests.features.steps import in_seconds, send_at_once
+from tests.features.steps import in_seconds, send_on_two_routing_tasks
 from tests.system import new_email
 
 
@@ -9,9 +9,8 @@ def test_a_cap_is_exact_for_each_user_and_address_however_many_route_at_once(flo
     emails = [new_email() for _ in range(4)]
     people = [{"user_id": flow.user(email=email)} for email in emails[:2]]
     people += [{"to": Recipient(email=email)} for email in (*emails[2:], emails[2].upper())]
-    priorities = ["high", "medium", "low"]  # each has routing tasks of its own
-    requests = [flow.request(type="OFFER", priority=priorities[n % 3], **people[n % 5]) for n in range(90)]
-    ends = [flow.wait_for(key).deliveries[0] for key in send_at_once(flow, requests)]
+    requests = [flow.request(type="OFFER", priority="high", **people[n % 5]) for n in range(90)]
+    ends = [flow.wait_for(key).deliveries[0] for key in send_on_two_routing_tasks(flow, requests)]
     assert Counter(each.reason for each in ends) == {None: 12, "over the frequency cap of OFFER": 78}
     assert [len(flow.texts(email)) for email in emails] == [3] * 4
 

@@ -1,5 +1,12 @@
 from beacon import Recipient, Status
-from tests.features.steps import cancel, in_seconds, send_at_once, statuses, wait_for_statuses
+from tests.features.steps import (
+    cancel,
+    in_seconds,
+    send_at_once,
+    send_on_two_routing_tasks,
+    statuses,
+    wait_for_statuses,
+)
 from tests.system import new_email, new_phone
 
 
@@ -9,12 +16,12 @@ def reader(flow, **fields):
 
 
 def test_events_of_two_users_on_concurrent_routing_tasks_make_one_digest_each(flow):
-    users = [reader(flow)[0] for _ in range(2)]
-    requests = [flow.request(type="WEEKLY", user_id=users[number % 2]) for number in range(60)]
-    keys = send_at_once(flow, requests)
-    members = "SELECT user_id, count(*) FROM beacon.notification WHERE key = ANY(%s) AND digest IS NOT NULL"
-    flow.wait(lambda: sum(n for _, n in flow.sql(f"{members} GROUP BY 1", keys)) == 60, "all to join")
-    assert sorted(flow.sql(f"{members} GROUP BY user_id, digest", keys)) == sorted((u, 30) for u in users)
+    readers = [reader(flow) for _ in range(2)]
+    requests = [flow.request(type="COMMENT", user_id=readers[n % 2][0], priority="high") for n in range(62)]
+    keys = send_on_two_routing_tasks(flow, requests)
+    for key in keys:
+        flow.wait_for(key, Status.DELIVERED)
+    assert [flow.texts(email) for _, email in readers] == [["\n".join(keys[n::2])] for n in range(2)]
 
 
 def test_every_event_is_sent_once_when_some_arrive_as_the_window_closes(flow):
