@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from jinja2 import ChainableUndefined, TemplateSyntaxError, Undefined, nodes
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.exceptions import SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from beacon.errors import TemplateError
 from beacon.templates import Content, FolderTemplates, Renderer, as_text, warn_of_missing

@@ -50,9 +50,7 @@ class Apprise(BlockingProvider):
         except ImportError:
             raise ConfigError("name: apprise needs Beacon's extra `chat`: install it with [chat]") from None
         self._options = options
-        self._asset = apprise.AppriseAsset(
-            allow_templates=False, http_redirects=False, image_url_mask="", image_url_logo=""
-        )
+        self._asset = apprise.AppriseAsset(http_redirects=False, image_url_mask="", image_url_logo="")
         for name in _LOGGERS:
             logging.getLogger(name).addFilter(_intercept)
         if not logging.getLogger("apprise").isEnabledFor(logging.WARNING):

@@ -135,7 +135,9 @@ def test_a_hosts_provider_that_cannot_work_is_refused(values, error):
 
 
 def test_the_example_in_the_manual_is_loaded_by_its_path_and_sends(tmp_path, send, message):
-    manual = (Path(__file__).parents[2] / "docs" / "providers.md").read_text()
+    manual = (
+        (Path(__file__).parents[2] / "docs" / "providers.md").read_text().partition("## Your own provider")[2]
+    )
     (tmp_path / "spool_example.py").write_text(re.search(r"```python\n(.*?)```", manual, re.S)[1])
     provider = open_({"name": "spool_example:Spool", "spool-folder": str(tmp_path)}, folder=tmp_path)
     sent, long = send(provider.transport, [message("d-1"), message("d-2", text="x" * 161)])
