@@ -59,7 +59,9 @@ class Composer:
         if len(events) == 1:
             content = self._render(type, to.locale, links | events[0] if links else events[0])
         else:
-            items = Rendered.listing([self._render(type, to.locale, event) for event in events])
+            items = Rendered.listing(
+                [self._render(type, to.locale, (links or {}) | event) for event in events]
+            )
             values = {**(links or {}), "count": len(events), "items": items, "events": events}
             content = self._render(f"{type}_DIGEST", to.locale, values)
         message.text, message.html = content.text, content.html

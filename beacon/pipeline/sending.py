@@ -28,7 +28,7 @@ _TRUST_OPEN_GATE = 0.25
 """How long a healthy provider without a rate limit is used before its shared state is read again."""
 _PATIENCE = 3.0
 """How long a turn waits for a rate limit. What is left then goes back to the queue."""
-_TRY_NEXT_PROVIDER = frozenset({Verdict.TRANSIENT, Verdict.ACCOUNT, Verdict.NO_ROUTE})
+TRY_NEXT_PROVIDER = frozenset({Verdict.TRANSIENT, Verdict.ACCOUNT, Verdict.NO_ROUTE})
 _SUPPRESSING = {Verdict.BAD_ADDRESS: Cause.BOUNCE, Verdict.OPTED_OUT: Cause.OPT_OUT}
 _NO_ANSWER = Outcome(Verdict.UNKNOWN, "its worker stopped before the provider answered")
 _encode = json.Encoder().encode
@@ -198,7 +198,7 @@ class _Line:
                 refused.append((job, outcome))
                 if outcome.verdict is Verdict.ACCOUNT:
                     self._turn.report(f"{self.provider.name} refuses our account: {outcome.reason}")
-                if outcome.verdict in _TRY_NEXT_PROVIDER or (
+                if outcome.verdict in TRY_NEXT_PROVIDER or (
                     outcome.verdict is Verdict.THROTTLED and _high(job)
                 ):
                     job.offer_to_next()

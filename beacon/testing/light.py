@@ -16,7 +16,7 @@ from beacon.errors import BeaconError, describe
 from beacon.message import Message, Verdict
 from beacon.outbox import OutboxRow
 from beacon.payload import Destination, Envelope, notification_row
-from beacon.pipeline.sending import _TRY_NEXT_PROVIDER
+from beacon.pipeline.sending import TRY_NEXT_PROVIDER
 from beacon.quiet_hours import QuietHours
 from beacon.records import DeliveryStatus, NotificationStatus, overall
 from beacon.request import notification_id
@@ -189,7 +189,7 @@ class LightKit(Kit):
             if outcome.verdict is Verdict.SENT:
                 self._record(row.key, row.user_id, name, message)
             hurried = outcome.verdict is Verdict.THROTTLED and row.priority is Priority.HIGH
-            if outcome.verdict not in _TRY_NEXT_PROVIDER and not hurried:
+            if outcome.verdict not in TRY_NEXT_PROVIDER and not hurried:
                 break
         return attempts
 
