@@ -90,7 +90,7 @@ class Recipient:
                 raise InvalidRequest(f"a Recipient has at most {MAX_PUSH_TOKENS} push tokens")
             self.push_tokens = tuple(normalise(Channel.PUSH, token) for token in tokens)
         elif not (self.phone or self.email or self.notifier or self.chat):
-            raise InvalidRequest("a Recipient needs a phone, an email or push tokens")
+            raise InvalidRequest("a Recipient needs a phone, an email, push tokens or a chat URL")
         self.chat = normalise(Channel.CHAT, self.chat) if self.chat else None
         if self.notifier:
             self.notifier = identifier(self.notifier, "notifier")
