@@ -96,6 +96,7 @@ class Settings(Options):
     database_url: Annotated[SecretStr, AfterValidator(_postgres_url), AfterValidator(_clear_password)]
     broker_url: Annotated[SecretStr, AfterValidator(_clear_password)] | None = None
     public_url: Url | None = None
+    admin_token: Annotated[SecretStr, Field(min_length=16)] | None = None
     encryption_keys: Annotated[list[Annotated[SecretStr, AfterValidator(_key)]], Field(min_length=1)]
 
     app: Any = None
@@ -104,6 +105,7 @@ class Settings(Options):
     type_registry: Any = None
     dead_letter_hook: Any = None
     user_source: Any = None
+    status_hook: Any = None
     dedup_store: Any = None
 
     template_engine: Literal["plain", "jinja"] = "plain"
@@ -114,6 +116,7 @@ class Settings(Options):
     lease: Annotated[Seconds, Field(ge=1)] = 30.0
     retry: Retry = Field(default_factory=Retry)
     breaker: Breaker = Field(default_factory=Breaker)
+    hold_unknown: Seconds = 600.0
     receipt_wait: Seconds = 60.0
     allow_list: list[Annotated[str, AfterValidator(_allowed)]] | None = Field(default=None, repr=False)
     sms_countries: frozenset[Annotated[str, AfterValidator(_country)]] | None = None
