@@ -16,7 +16,7 @@ from beacon.ports import (
 )
 from beacon.preference import NotificationPreference
 from beacon.providers import NotificationProvider
-from beacon.records import DeadLetter, DeliveryStatus, NotificationStatus
+from beacon.records import DeadLetter, DeliveryStatus, NotificationStatus, StatusChange
 from beacon.request import NotificationRequest, NotificationResponse, Recipient
 from beacon.suppression import Cause, Suppression
 from beacon.templates import Content, Template
@@ -49,6 +49,7 @@ __all__ = [
     "QueueBackend",
     "Recipient",
     "Status",
+    "StatusChange",
     "Suppression",
     "Template",
     "TemplateError",

@@ -11,7 +11,7 @@ from beacon.errors import describe
 from beacon.message import Attachment, Message
 from beacon.payload import Destination
 from beacon.ports import TemplateResolver
-from beacon.routing import Undeliverable
+from beacon.routing import NotKnownYet, Undeliverable
 from beacon.signing import Signer
 from beacon.templates import Content, Rendered, Renderer
 
@@ -69,6 +69,7 @@ class Composer:
         return message
 
     def _add_extras(self, message: Message, extras: dict[str, Any], *, digest: bool) -> None:
+        message.trace = extras.get("trace")
         if "problem" in extras:
             raise Undeliverable(Status.FAILED, extras["problem"])
         if self._channel is Channel.EMAIL:
@@ -113,7 +114,7 @@ class Composer:
                 self._found[type, locale] = error
         found = self._found[type, locale]
         if found is None:
-            raise Undeliverable(Status.FAILED, f"no {self._channel} template for {type}")
+            raise NotKnownYet(f"no {self._channel} template for {type}")
         if isinstance(found, Exception):
             raise found.with_traceback(None)
         return found

@@ -10,7 +10,10 @@ ROUTING = "relay"
 """The stage of notifications that are not fanned out yet."""
 DEAD_LETTERS = "dlq"
 """The stage of dead letters whose hook is owed."""
-STAGES = (ROUTING, *(channel.value for channel in Channel), DEAD_LETTERS)
+STATUS_HOOK = "hook"
+"""The stage of ended deliveries whose status hook is owed."""
+HOOKS = (DEAD_LETTERS, STATUS_HOOK)
+STAGES = (ROUTING, *(channel.value for channel in Channel), *HOOKS)
 
 ALONE = len(PRIORITIES)
 """The rank of rows whose workers keep dying. Each has a batch to itself."""

@@ -44,6 +44,8 @@ class Message(Struct, gc=False):
     """The type's own email address, number or SMS sender id, in place of the provider's."""
     sender_name: str | None = None
     track_clicks: bool = True
+    trace: Mapping[str, str] | None = None
+    """The W3C trace context of the call to `send`."""
 
     def __repr__(self) -> str:
         return f"Message(id={self.id!r}, channel={self.channel.value!r}, type={self.type!r})"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct, json
 
-from beacon import context
+from beacon import context, tracing
 from beacon.broadcast import BroadcastRequest
 from beacon.catalog import Catalog, NotificationType
 from beacon.enums import RANK, Status
@@ -65,11 +65,16 @@ def outbox_rows(
 ) -> list[OutboxRow]:
     rows = []
     keys = set()
+    traced = {"trace": trace} if (trace := tracing.current()) else {}
     for request in requests:
         if not isinstance(request, (NotificationRequest, BroadcastRequest)):
             raise InvalidRequest(f"expected a NotificationRequest, not {type(request).__name__}")
         kind = catalog.require(request.type)
-        key, user_id, packed = request.idempotency_key, None, context.pack(request.context, request.extras())
+        key, user_id, packed = (
+            request.idempotency_key,
+            None,
+            context.pack(request.context, request.extras() | traced),
+        )
         due_at = request.scheduled_at.timestamp() if request.scheduled_at else None
         envelope = Envelope(request.channels_or(kind), None, due_at)
         if isinstance(request, BroadcastRequest):

@@ -66,3 +66,18 @@ class DeadLetter:
     attempts: int
     reason: str
     failed_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class StatusChange:
+    """A delivery that has ended, or moved on since, as it stands when the status hook is called."""
+
+    id: int
+    key: str
+    type: str
+    user_id: str | None
+    channel: Channel | None
+    status: Status
+    provider: str | None
+    reason: str | None
+    at: datetime

@@ -33,6 +33,13 @@ class Undeliverable(Exception):
         self.reason = reason
 
 
+class NotKnownYet(Undeliverable):
+    """A type or a template that this worker lacks, perhaps only because a roll-out hasn't reached it."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(Status.FAILED, reason)
+
+
 def fan_out(
     channels: Sequence[Channel],
     person: Person | None,

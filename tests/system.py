@@ -73,6 +73,7 @@ class System:
                 "resolver": "host_app:Preferences",
                 "dead-letter-hook": "host_app:on_dead_letter",
                 "lease": "6s",
+                "hold-unknown": "200ms",
                 "retry": {"attempts": 5, "first-delay": "100ms", "max-delay": "1s"},
                 "providers": self.sandbox.providers(self.folder, self._fallbacks),
             }

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from beacon.enums import Channel
-from beacon.lanes import DEAD_LETTERS, ROUTING
+from beacon.lanes import DEAD_LETTERS, ROUTING, STATUS_HOOK
 from beacon.pipeline.delivery import deliver
 from beacon.pipeline.fan_out import route
-from beacon.pipeline.hooks import announce
+from beacon.pipeline.hooks import announce, report_statuses
 from beacon.pipeline.relay import Relay
 from beacon.pipeline.runtime import Runtime
 from beacon.pipeline.turn import Retry
@@ -32,6 +32,7 @@ class Duty(NamedTuple):
 STEPS = {
     ROUTING: Step("beacon.route", route),
     DEAD_LETTERS: Step("beacon.dead_letters", announce),
+    STATUS_HOOK: Step("beacon.status_hook", report_statuses),
     **{channel.value: Step(f"beacon.send_{channel}", deliver) for channel in Channel},
 }
 

@@ -78,6 +78,10 @@ class Host:
     def dead_letter_hook(self) -> Callable[..., object] | None:
         return self.hook("dead-letter-hook")
 
+    @cached_property
+    def status_hook(self) -> Callable[..., object] | None:
+        return self.hook("status-hook")
+
     def resolve(self, user_ids: Collection[str]) -> dict[str, Resolved]:
         """Takes at most half of a lease. Users that weren't reached in that time are left out."""
         if not user_ids:

@@ -10,7 +10,7 @@ from beacon.pipeline.conflicts import keep_conflicts
 from beacon.pipeline.rescue import rescue
 from beacon.pipeline.runtime import Runtime
 from beacon.ports import QueueBackend
-from beacon.store import admission, cluster, queue
+from beacon.store import admission, cluster, history, queue
 from beacon.store.queue import OUTBOX
 
 _LONGEST_RUN = 1.5
@@ -39,6 +39,7 @@ class Relay:
         """Keep looking until the next tick's relay takes over."""
         with self._runtime.database.transaction() as transaction:
             turn, self._slots = cluster.next_turn(transaction)
+            history.relay_ran(transaction, status_hook=self._runtime.settings.status_hook is not None)
         # With very few slots, staying would starve the work that it publishes.
         until = time.monotonic() + (_LONGEST_RUN if self._slots > 2 else 0)
         pause = _IDLE_PAUSE

@@ -3,7 +3,7 @@
 import logging
 import time
 
-from beacon.lanes import DEAD_LETTERS, ROUTING, Batch
+from beacon.lanes import HOOKS, ROUTING, Batch
 from beacon.message import Outcome, Verdict
 from beacon.pipeline.runtime import Runtime
 from beacon.pipeline.sending import attempts_from_marks
@@ -20,13 +20,13 @@ _MARKS_LOST = Outcome(Verdict.UNKNOWN, "its worker stopped, and its marks were l
 def rescue(runtime: Runtime, batch: Batch) -> None:
     """Fence the holder, in case it is only frozen, then settle each row by its marks."""
     stage = batch.lane.stage
-    marks = Marks({}, complete=True) if stage in (ROUTING, DEAD_LETTERS) else runtime.marks.fence(batch.id)
+    marks = Marks({}, complete=True) if stage in (ROUTING, *HOOKS) else runtime.marks.fence(batch.id)
     with runtime.database.transaction() as transaction:
         lease = leases.current(transaction, batch.id)
         if lease is None:
             return
         turn = Turn(runtime, lease, time.monotonic())
-        if stage == DEAD_LETTERS:
+        if stage in HOOKS:
             turn.settlements = [Settlement(id, due_at=lease.now) for id in lease.ids]
         else:
             turn.settlements = _from_marks(turn, leases.open_rows(transaction, lease), marks)

@@ -42,7 +42,13 @@ class Runtime:
     def load(self) -> None:
         """Load all that the settings name, so that a mistake stops the worker as it starts."""
         _ = self.providers, self.marks, self.beacon.catalog
-        _ = self.host.resolver, self.host.user_source, self.host.templates, self.host.dead_letter_hook
+        _ = (
+            self.host.resolver,
+            self.host.user_source,
+            self.host.templates,
+            self.host.dead_letter_hook,
+            self.host.status_hook,
+        )
 
     @cached_property
     def providers(self) -> dict[Channel, list[Provider]]:

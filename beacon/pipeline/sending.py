@@ -4,12 +4,13 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from msgspec import Struct, json
 
+from beacon import tracing
 from beacon.enums import Channel, Priority
 from beacon.errors import DatabaseUnavailable
 from beacon.gate import BREAKER_OPEN, Gate, Grant, State
@@ -42,6 +43,7 @@ class _Job(Struct):
     attempts: list[Attempt] = []
     called: bool = False
     probing: bool = False
+    end_span: Callable[[Outcome], None] | None = None
 
     def offer_to_next(self) -> None:
         if self.rest:
@@ -166,6 +168,8 @@ class _Line:
         for job in jobs:
             job.called, job.probing = True, grant.refusal == BREAKER_OPEN
             self.in_flight[job.message.id] = job
+            if job.message.trace:
+                job.end_span = tracing.begin_call(job.message, self.provider.name)
         if jobs:
             report = self._answered.put
             self.provider.transport.start(
@@ -182,6 +186,9 @@ class _Line:
         with suppress(ConnectionError):  # the settlement records them anyway
             marks = {self._key(job): _encode(outcome).decode() for job, outcome in done}
             self._turn.runtime.marks.record(self._turn.batch.id, marks)
+        for job, outcome in done:
+            if job.end_span:
+                job.end_span(outcome)
         # A call that never began says nothing of the provider, and uses up no attempt.
         done = [(job, outcome) for job, outcome in done if not outcome.reason.endswith(NOT_BEGUN)]
         refused = []

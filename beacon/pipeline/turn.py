@@ -11,7 +11,7 @@ from beacon.enums import Status
 from beacon.errors import Corrupt, DatabaseUnavailable, MissingKey, describe, trace
 from beacon.lanes import Batch
 from beacon.pipeline.runtime import Runtime
-from beacon.routing import Undeliverable
+from beacon.routing import NotKnownYet, Undeliverable
 from beacon.settlement import Delivery, Judge, Receipts, Settlement
 from beacon.store import leases, queue
 from beacon.store.database import Transaction
@@ -63,13 +63,11 @@ class Turn:
         )
 
     def kind(self, delivery: Delivery) -> NotificationType:
-        if delivery.type not in self._kinds:
-            known = self.runtime.beacon.catalog.get(delivery.type)
-            self._kinds[delivery.type] = known or NotificationType(priority=delivery.priority)
+        """Of a row that is `still_wanted`."""
         return self._kinds[delivery.type]
 
     def still_wanted(self, rows: list[Delivery]) -> list[Delivery]:
-        """End what was cancelled or has expired."""
+        """End what was cancelled or has expired, and hold what is of an unknown type."""
         wanted, judge = [], self.judge()
         for row in rows:
             if row.cancelled:
@@ -78,6 +76,8 @@ class Turn:
                 self.settlements.append(
                     Settlement(row.id, Status.EXPIRED, "it expired before it could be sent")
                 )
+            elif row.type not in self._kinds and not self._learn(row.type):
+                self.stop(row, NotKnownYet(f"unknown type {row.type}"))
             elif row.context is None:
                 self.settlements.append(judge.put_back(row))
             else:
@@ -86,8 +86,21 @@ class Turn:
                     self._expiry[row.id] = row.expires_at
         return wanted
 
+    def _learn(self, type: str) -> bool:
+        if kind := self.runtime.beacon.catalog.get(type):
+            self._kinds[type] = kind
+        return kind is not None
+
     def stop(self, delivery: Delivery, why: Exception) -> None:
         """Settle a row that can go no further in this turn."""
+        if isinstance(why, NotKnownYet) and self.now < (
+            end := delivery.since + self.runtime.settings.hold_unknown
+        ):
+            self.report(f"{why.reason}: its deliveries are held")
+            held = self.judge().held(delivery, why.reason)
+            held.due_at = min(held.due_at or end, end)
+            self.settlements.append(held)
+            return
         if isinstance(why, Undeliverable):
             self.settlements.append(Settlement(delivery.id, why.status, why.reason))
             return

@@ -1,12 +1,12 @@
 """Small duties that come round every few seconds. Each does a bounded amount of work."""
 
 from beacon.pipeline.runtime import Runtime
-from beacon.store import cancellations, receipts, tallies
+from beacon.store import cancellations, history, receipts, tallies
 
 
 def keep_up(runtime: Runtime) -> None:
     receipts.match_early(runtime.database)
     receipts.prune_tokens(runtime.database)
-    for duty in (cancellations.mark_waiting, tallies.prune):
+    for duty in (cancellations.mark_waiting, tallies.prune, history.merge_activity):
         with runtime.database.transaction() as transaction:
             duty(transaction)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, json
 
-from beacon.lanes import BATCH_BYTES, DEAD_LETTERS
+from beacon.lanes import BATCH_BYTES
 from beacon.store.database import Transaction, as_json
 
 # Relays insert in id order, so two that hold the same keys can't deadlock. A row that `send` called a
@@ -45,7 +45,7 @@ SELECT DISTINCT ON (id) id::text, user_id, type, envelope FROM (
 ) AS found ORDER BY id, place, seq
 """
 
-_KEEP_AS_DEAD_LETTERS = f"""
+_KEEP_AS_DEAD_LETTERS = """
 WITH kept AS (
     INSERT INTO beacon.notification (seq, created_at, id, priority, key, user_id, type, envelope, context)
     SELECT seq, created_at, id, priority, key, user_id, type, decode(envelope, 'base64'), decode(context, 'base64')
@@ -53,13 +53,9 @@ WITH kept AS (
         key text, user_id text, type text, envelope text, context text)
     ORDER BY id ON CONFLICT (id) DO NOTHING
     RETURNING seq
-), failed AS (
-    INSERT INTO beacon.notification_status (id, since, failed_at, status, reason)
-    SELECT seq * 1000, now(), now(), 'FAILED', 'its key was already used for another recipient or type' FROM kept
-    RETURNING id
 )
-INSERT INTO beacon.notification_queue (delivery_id, due_at, rank, stage)
-SELECT id, now(), 1, '{DEAD_LETTERS}' FROM failed
+INSERT INTO beacon.notification_status (id, since, failed_at, status, reason)
+SELECT seq * 1000, now(), now(), 'FAILED', 'its key was already used for another recipient or type' FROM kept
 """
 
 

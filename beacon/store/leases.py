@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from beacon.enums import Channel, Status
-from beacon.lanes import ALONE, BATCH_BYTES, DEAD_LETTERS, ROUTING, Batch, Lane
+from beacon.lanes import ALONE, BATCH_BYTES, HOOKS, ROUTING, Batch, Lane
 from beacon.settlement import Delivery, Settlement
 from beacon.store.database import Transaction, as_json, id_array
 
@@ -66,7 +66,7 @@ SELECT unnest(%(ids)s::bigint[]), now(), 'CREATED' ON CONFLICT (id) DO NOTHING
 
 _DROP_PLACEHOLDERS = "DELETE FROM beacon.notification_status WHERE id = ANY(%(ids)s::bigint[])"
 
-_ADD_DELIVERIES = f"""
+_ADD_DELIVERIES = """
 WITH new AS (
     SELECT * FROM json_to_recordset(%(rows)s::json) AS new(
         id bigint, channel text, rank smallint, destination text, status text, due_at float8, reason text,
@@ -80,9 +80,7 @@ WITH new AS (
     FROM new
 )
 INSERT INTO beacon.notification_queue (delivery_id, due_at, rank, stage)
-SELECT id, coalesce(to_timestamp(due_at), now()), CASE WHEN status IS NULL THEN rank ELSE 1 END,
-       CASE WHEN status IS NULL THEN channel ELSE '{DEAD_LETTERS}' END
-FROM new WHERE status IS NULL OR status = 'FAILED'
+SELECT id, coalesce(to_timestamp(due_at), now()), rank, channel FROM new WHERE status IS NULL
 """
 
 # A receipt may have moved the status on already; then only the record of the attempt is added.
@@ -110,12 +108,11 @@ WITH settled AS (
         doubts smallint, crashes smallint, since float8, alone boolean, retry boolean, destination text,
         matched_by_message_id boolean)
     WHERE s.id = r.id
-    RETURNING s.id, s.due_at, s.failed_at = now() AS died, r.alone, r.retry
+    RETURNING s.id, s.due_at, r.alone, r.retry
 )
 INSERT INTO beacon.notification_queue (delivery_id, due_at, rank, stage)
-SELECT id, coalesce(due_at, now()), CASE WHEN died THEN 1 WHEN alone THEN {ALONE} ELSE %(rank)s END,
-       CASE WHEN died THEN '{DEAD_LETTERS}' ELSE %(stage)s END
-FROM settled WHERE died OR (due_at IS NOT NULL AND retry IS NULL)
+SELECT id, due_at, CASE WHEN alone THEN {ALONE} ELSE %(rank)s END, %(stage)s
+FROM settled WHERE due_at IS NOT NULL AND retry IS NULL
 """
 
 _REQUEUE = """
@@ -206,5 +203,5 @@ def settle(transaction: Transaction, lane: Lane, settlements: list[Settlement]) 
     if lane.stage == ROUTING:
         transaction.run(_ADD_PLACEHOLDERS, ids=id_array([settlement.id for settlement in settlements]))
     # A hook's turn says nothing about its delivery, so it leaves the status alone.
-    statement = _REQUEUE if lane.stage == DEAD_LETTERS else _SETTLE_FORWARD_ONLY
+    statement = _REQUEUE if lane.stage in HOOKS else _SETTLE_FORWARD_ONLY
     transaction.run(statement, rows=as_json(settlements), **lane._asdict())

@@ -8,7 +8,6 @@ from msgspec import Struct
 from beacon.addresses import normalise
 from beacon.enums import Channel, Status
 from beacon.errors import InvalidRequest
-from beacon.lanes import DEAD_LETTERS
 from beacon.receipt import Event, Receipt
 from beacon.signing import Signer
 from beacon.store import suppressions
@@ -39,19 +38,14 @@ ON CONFLICT DO NOTHING RETURNING token
 # Rows are locked in id order, as a settlement locks them. What is said about the message that a replay
 # replaced is old news, unless it proves delivery. Between two reasons for one status, spelling decides.
 _MOVE_FORWARD_ONLY = f"""
-WITH moved AS (
-    UPDATE beacon.notification_status AS s
-    SET status = r.status, reason = r.reason, provider = coalesce(r.provider, s.provider),
-        message_id = coalesce(r.message_id, s.message_id), due_at = NULL, updated_at = now(),
-        failed_at = CASE WHEN r.status = 'FAILED' THEN coalesce(s.failed_at, now()) END
-    FROM json_to_recordset(%(rows)s::json) AS r(id bigint, status text, reason text, provider text, message_id text)
-    WHERE s.id = r.id
-      AND ({_PLACE.format("r.status")}, r.reason COLLATE "C") > ({_PLACE.format("s.status")}, s.reason COLLATE "C")
-      AND (r.status = 'DELIVERED' OR (r.message_id = s.replayed_message_id) IS NOT TRUE)
-    RETURNING s.id, s.failed_at
-)
-INSERT INTO beacon.notification_queue (delivery_id, due_at, rank, stage)
-SELECT id, now(), 1, '{DEAD_LETTERS}' FROM moved WHERE failed_at = now()
+UPDATE beacon.notification_status AS s
+SET status = r.status, reason = r.reason, provider = coalesce(r.provider, s.provider),
+    message_id = coalesce(r.message_id, s.message_id), due_at = NULL, updated_at = now(),
+    failed_at = CASE WHEN r.status = 'FAILED' THEN coalesce(s.failed_at, now()) END
+FROM json_to_recordset(%(rows)s::json) AS r(id bigint, status text, reason text, provider text, message_id text)
+WHERE s.id = r.id
+  AND ({_PLACE.format("r.status")}, r.reason COLLATE "C") > ({_PLACE.format("s.status")}, s.reason COLLATE "C")
+  AND (r.status = 'DELIVERED' OR (r.message_id = s.replayed_message_id) IS NOT TRUE)
 """
 
 _KEEP_EARLY = """
