@@ -170,6 +170,12 @@ class Beacon:
 
         return blueprint(self)
 
+    def api_blueprint(self) -> "Blueprint":
+        """Send, status and cancel under /api/v1, for callers that hold one of `api-tokens`."""
+        from beacon.api import blueprint
+
+        return blueprint(self)
+
     def inbox_blueprint(self, *, current_user: Callable[[], object]) -> "Blueprint":
         """`current_user` is called for each request, and returns the signed-in user's id or None."""
         from beacon.inbox.web import blueprint
@@ -188,6 +194,12 @@ class Beacon:
         from beacon.watch.web import subscriptions_blueprint
 
         return subscriptions_blueprint(self, authorize=authorize)
+
+    def dashboard_blueprint(self, *, authorize: Callable[[], object]) -> "Blueprint":
+        """The dashboard, under /dashboard unless given another `url_prefix`."""
+        from beacon.admin.dashboard import blueprint
+
+        return blueprint(self, authorize)
 
     def exempt_public_paths(self, app: "Flask") -> None:
         """Let the routes of `webhooks_blueprint`, and no others, past the app's login and CSRF checks."""

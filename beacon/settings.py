@@ -98,6 +98,7 @@ class Settings(Options):
     public_url: Url | None = None
     admin_token: Annotated[SecretStr, Field(min_length=16)] | None = None
     encryption_keys: Annotated[list[Annotated[SecretStr, AfterValidator(_key)]], Field(min_length=1)]
+    api_tokens: list[Annotated[SecretStr, Field(min_length=16)]] = Field(default_factory=list)
 
     app: Any = None
     resolver: Any = None
