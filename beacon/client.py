@@ -25,6 +25,7 @@ from beacon.suppression_list import SuppressionList
 if TYPE_CHECKING:
     from flask import Blueprint, Flask
 
+    from beacon.admin import Admin
     from beacon.inbox import Inbox
     from beacon.store.database import Database
     from beacon.watch.items import Items
@@ -80,6 +81,12 @@ class Beacon:
         from beacon.watch.subscriptions import Subscriptions
 
         return Subscriptions(self)
+
+    @cached_property
+    def admin(self) -> "Admin":
+        from beacon.admin import Admin
+
+        return Admin(self)
 
     @cached_property
     def inbox(self) -> "Inbox":
@@ -175,6 +182,12 @@ class Beacon:
         from beacon.api import blueprint
 
         return blueprint(self)
+
+    def metrics_blueprint(self, *, authorize: Callable[[], object]) -> "Blueprint":
+        """/metrics behind `authorize`, and the public /healthz."""
+        from beacon.admin.metrics import blueprint
+
+        return blueprint(self, authorize)
 
     def inbox_blueprint(self, *, current_user: Callable[[], object]) -> "Blueprint":
         """`current_user` is called for each request, and returns the signed-in user's id or None."""

@@ -1,6 +1,8 @@
-"""Listing and replaying dead letters."""
+"""Listing, replaying and discarding dead letters."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from beacon.enums import Channel
@@ -12,6 +14,8 @@ from beacon.request import notification_id
 if TYPE_CHECKING:
     from beacon.store.database import Database
 
+GROUPED = 50_000
+"""How many of the latest dead letters are sorted into groups."""
 _PAGE = 5000
 
 _DEAD = """
@@ -21,11 +25,35 @@ WHERE s.failed_at IS NOT NULL
 _COLUMNS = "SELECT s.id, n.key, n.type, n.user_id, s.channel, s.provider, s.attempts, s.reason, s.failed_at"
 _LATEST = f"{_COLUMNS} {_DEAD} ORDER BY s.failed_at DESC LIMIT %(limit)s"
 _BY_ID = f"{_COLUMNS} {_DEAD} AND s.id = ANY(%(ids)s::bigint[])"
-_IDS = f"""
-SELECT s.id {_DEAD} AND (%(key)s::text IS NULL OR n.key = %(key)s OR n.broadcast = %(id)s::uuid
-    OR n.id = (SELECT digest FROM beacon.notification WHERE id = %(id)s::uuid))
+# An index on the reason would cost every settlement its in-place update, so groups cover only the latest.
+_RECENT = f"""(
+    SELECT * FROM beacon.notification_status WHERE failed_at IS NOT NULL ORDER BY failed_at DESC LIMIT {GROUPED}
+)"""
+_GROUPS = (
+    f"SELECT coalesce(reason, ''), count(*), max(failed_at) FROM {_RECENT} AS s GROUP BY 1 ORDER BY 2 DESC, 1"
+)
+_LATEST_OF_GROUP = f"""
+{_COLUMNS} FROM {_RECENT} AS s JOIN beacon.notification AS n ON n.seq = s.id / 1000
+WHERE coalesce(s.reason, '') = %(reason)s ORDER BY s.failed_at DESC LIMIT %(limit)s
+"""
+_IDS_BY_REASON = """
+SELECT id FROM beacon.notification_status
+WHERE failed_at IS NOT NULL AND (%(reason)s::text IS NULL OR coalesce(reason, '') = %(reason)s)
+"""
+# The notification's own, its members' if it is a broadcast, and those of the digest that carries it.
+_IDS_BY_KEY = """
+SELECT s.id FROM (
+    SELECT seq FROM beacon.notification WHERE id = %(id)s::uuid
+    UNION SELECT seq FROM beacon.notification WHERE broadcast = %(id)s::uuid
+    UNION SELECT seq FROM beacon.notification WHERE id = (SELECT digest FROM beacon.notification WHERE id = %(id)s::uuid)
+) AS n, LATERAL (
+    SELECT id, failed_at FROM beacon.notification_status WHERE id BETWEEN n.seq * 1000 AND n.seq * 1000 + 999 OFFSET 0
+) AS s WHERE s.failed_at IS NOT NULL
 """
 
+_DISCARD_IF_DEAD = """
+UPDATE beacon.notification_status SET failed_at = NULL WHERE id = ANY(%(ids)s::bigint[]) AND failed_at IS NOT NULL
+"""
 _REOPEN_IF_DEAD = f"""
 WITH reopened AS (
     UPDATE beacon.notification_status AS s
@@ -41,9 +69,19 @@ SELECT id, now(), priority, coalesce(channel, '{ROUTING}') FROM reopened
 """
 
 
-def latest(database: "Database", limit: int) -> list[DeadLetter]:
+@dataclass(frozen=True, slots=True)
+class DeadLetterGroup:
+    reason: str
+    count: int
+    latest: datetime
+    partial: bool
+    """Whether older dead letters went uncounted. Replaying or discarding by reason reaches those too."""
+
+
+def latest(database: "Database", limit: int, reason: str | None = None) -> list[DeadLetter]:
     with database.transaction() as transaction:
-        return [_letter(*row) for row in transaction.rows(_LATEST, limit=limit)]
+        statement = _LATEST if reason is None else _LATEST_OF_GROUP
+        return [_letter(*row) for row in transaction.rows(statement, limit=limit, reason=_storable(reason))]
 
 
 def by_id(database: "Database", ids: Sequence[int]) -> list[DeadLetter]:
@@ -51,18 +89,53 @@ def by_id(database: "Database", ids: Sequence[int]) -> list[DeadLetter]:
         return [_letter(*row) for row in transaction.rows(_BY_ID, ids=list(ids))]
 
 
-def replay(database: "Database", ids: Sequence[int], key: str | None, *, everything: bool) -> int:
-    if bool(ids) + (key is not None) + everything > 1:
-        raise InvalidRequest("choose dead letters by id, by key or all of them, not in several ways")
-    if everything or key is not None:
-        with database.transaction() as transaction:
-            ids = [id for (id,) in transaction.rows(_IDS, key=key, id=notification_id(key or ""))]
-    ordered = sorted(ids)
+def groups(database: "Database") -> list[DeadLetterGroup]:
+    with database.transaction() as transaction:
+        rows = transaction.rows(_GROUPS)
+    partial = sum(count for _, count, _ in rows) >= GROUPED
+    return [DeadLetterGroup(reason, count, at, partial) for reason, count, at in rows]
+
+
+def replay(
+    database: "Database", ids: Sequence[int], key: str | None, reason: str | None = None, *, everything: bool
+) -> int:
+    return _change(database, _REOPEN_IF_DEAD, _chosen(database, ids, key, reason, everything))
+
+
+def discard(
+    database: "Database", ids: Sequence[int], key: str | None, reason: str | None = None, *, everything: bool
+) -> int:
+    return _change(database, _DISCARD_IF_DEAD, _chosen(database, ids, key, reason, everything))
+
+
+def _chosen(
+    database: "Database", ids: Sequence[int], key: str | None, reason: str | None, everything: bool
+) -> Sequence[int]:
+    if bool(ids) + (key is not None) + (reason is not None) + everything > 1:
+        raise InvalidRequest(
+            "choose dead letters by id, by key, by reason or all of them, not in several ways"
+        )
+    if not everything and key is None and reason is None:
+        return ids
+    with database.transaction() as transaction:
+        if key is None:
+            return [id for (id,) in transaction.rows(_IDS_BY_REASON, reason=_storable(reason))]
+        return [id for (id,) in transaction.rows(_IDS_BY_KEY, id=notification_id(key))]
+
+
+def _change(database: "Database", statement: str, ids: Sequence[int]) -> int:
+    ordered = sorted(id for id in ids if 0 <= id < 2**63)
     count = 0
     for start in range(0, len(ordered), _PAGE):
         with database.transaction() as transaction:
-            count += transaction.run(_REOPEN_IF_DEAD, ids=ordered[start : start + _PAGE])
+            count += transaction.run(statement, ids=ordered[start : start + _PAGE])
     return count
+
+
+def _storable(reason: str | None) -> str | None:
+    if reason and "\0" in reason:
+        raise InvalidRequest("a reason can't hold a NUL character")
+    return reason
 
 
 def _letter(id: int, key: str, type: str, user_id: str | None, channel: str | None, *rest: Any) -> DeadLetter:
