@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.option("--workers", type=click.IntRange(1), default=1, show_default=True, help="How many processes.")
 @click.pass_obj
 def serve(config: Path | None, host: str, port: int, workers: int) -> None:
-    """Serve webhooks and unsubscribe links, for a host without Flask."""
+    """Serve webhooks, the dashboard, metrics and the HTTP API, for a host without Flask."""
     from beacon import serving
 
     configured()  # A wrong config stops the command here, rather than each worker in turn.
@@ -29,7 +29,18 @@ def serve(config: Path | None, host: str, port: int, workers: int) -> None:
 def create_app(config: Path | None) -> "Flask":
     from flask import Flask
 
+    from beacon import api
+    from beacon.admin import metrics
+    from beacon.admin.dashboard.login import token_check
+
     beacon = Beacon.from_config(config)
     app = Flask("beacon", static_folder=None)
     app.register_blueprint(beacon.webhooks_blueprint())
+    token = beacon.settings.admin_token
+    is_admin = token_check(token.get_secret_value()) if token else None
+    app.register_blueprint(metrics.blueprint(beacon, is_admin))
+    if is_admin:
+        app.register_blueprint(beacon.dashboard_blueprint(authorize=is_admin))
+    if beacon.settings.api_tokens:
+        app.register_blueprint(api.blueprint(beacon))
     return app

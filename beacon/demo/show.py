@@ -48,6 +48,8 @@ def _message(message: Received) -> Text:
 def _invite(console: Console, stage: Stage) -> None:
     beacon = shlex.join([sys.executable, "-m", "beacon", "-c", str(stage.config)])
     console.print(Text.assemble("\nSee what the providers received at ", (stage.sandbox.url, "bold cyan")))
+    console.print(Text.assemble("Open the dashboard at ", (stage.dashboard_url, "bold cyan")))
+    console.print("If it asks, log in as admin, with the password in that link.", style="dim")
     console.print("Send your own from another terminal:\n")
     console.print(f"  {beacon} send --type OTP --user ada --key hello --context code=123456", style="cyan")
     console.print(f"  {beacon} status hello", style="cyan")

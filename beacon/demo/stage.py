@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from secrets import token_hex
 from shutil import copy, copytree
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -33,6 +34,8 @@ class Stage:
     beacon: Beacon
     sandbox: Sandbox
     processes: list[Process]
+    dashboard_url: str
+    """It holds the login, which is made for this run alone."""
 
     def transaction(self) -> psycopg.Connection[Any]:
         """The application's own connection. A `with` block commits it, or rolls it back on an error."""
@@ -82,10 +85,12 @@ def open_stage() -> Iterator[Stage]:
         config = folder / "beacon.yaml"
         port = free_port()
         public_url = f"http://127.0.0.1:{port}"
+        token = token_hex(12)
         settings = {
             "database-url": postgres.create_database(),
             "broker-url": redis.url,
             "public-url": public_url,
+            "admin-token": token,
             "encryption-keys": [generate_key()],
             "resolver": "beacon.demo.users:Preferences",
             "providers": sandbox.providers(folder, fallbacks=True),
@@ -97,7 +102,8 @@ def open_stage() -> Iterator[Stage]:
         stack.callback(beacon.close)
         beacon.migrate()
 
-        stage = Stage(config, beacon, sandbox, [postgres.process, redis.process])
+        dashboard_url = f"http://admin:{token}@127.0.0.1:{port}/dashboard/"
+        stage = Stage(config, beacon, sandbox, [postgres.process, redis.process], dashboard_url)
         web = serve_process(config, port)
         for process in (celery_process("worker", config), celery_process("beat", config), web):
             stack.callback(process.kill)  # The data is about to go, so there is no work to finish.

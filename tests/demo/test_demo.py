@@ -58,6 +58,8 @@ def test_the_demo_stays_up_for_the_commands_it_prints_and_ctrl_c_leaves_nothing(
         subprocess.run(send, check=True)
         wait_until(lambda: "hello: DELIVERED" in subprocess.check_output(status, text=True))
         assert "Your code is 123456." in requests.get(url, timeout=10).text
+        dashboard = re.search(r"http://admin:\S+", process.output)[0]
+        assert "hello" in requests.get(f"{dashboard}search?q=ada", timeout=10).text
         assert stop_and_find_nothing_left(process, signal.SIGINT) == 0
 
 
