@@ -82,13 +82,12 @@ class Admin:
         for channel, providers in self._beacon.settings.providers.items():
             for role, values in providers.by_role().items():
                 name = str(getattr(values["name"], "name", values["name"]))
-                found.append(_health(name, channel, role, *gates.get(name, (State(), 0.0))))
-        named = {each.name for each in found}
-        return found + [
-            _health(name, None, None, state, now)
-            for name, (state, now) in gates.items()
-            if name not in named and state.open_until > now - _STALE_BREAKER
-        ]
+                found.append(_health(name, channel, role, *gates.pop(f"{channel}:{name}", (State(), 0.0))))
+        for full_name, (state, now) in gates.items():
+            if state.open_until > now - _STALE_BREAKER:
+                stage, _, name = full_name.partition(":")
+                found.append(_health(name, Channel(stage), None, state, now))
+        return found
 
     def search(self, key_or_user_id: str, limit: int = 50) -> list[NotificationStatus]:
         """The notification with this key, then this user's, the latest first."""
@@ -214,7 +213,7 @@ def mask(channel: Channel, address: str) -> str:
     return address  # a user's id or a notifier's name
 
 
-def _health(name: str, channel: Channel | None, role: str | None, gate: State, now: float) -> ProviderHealth:
+def _health(name: str, channel: Channel, role: str | None, gate: State, now: float) -> ProviderHealth:
     if gate.open_until:
         cooling = gate.open_until > now
         return ProviderHealth(

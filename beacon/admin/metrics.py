@@ -45,10 +45,12 @@ class Metrics(Collector):
         age = float("inf") if overview.relay_age is None else overview.relay_age
         yield GaugeMetricFamily("beacon_relay_age_seconds", "Since a relay last ran.", age)
         breakers = GaugeMetricFamily(
-            "beacon_breaker_open", "1 from when a breaker opens until a call succeeds.", labels=["provider"]
+            "beacon_breaker_open",
+            "1 from when a breaker opens until a call succeeds.",
+            labels=["channel", "provider"],
         )
-        for name, state in {each.name: each.state for each in self._beacon.admin.providers()}.items():
-            breakers.add_metric([name], state in ("open", "probing"))
+        for each in self._beacon.admin.providers():
+            breakers.add_metric([each.channel, each.name], each.state in ("open", "probing"))
         yield breakers
         yield from self._counters()
 
@@ -58,6 +60,7 @@ class Metrics(Collector):
             (channel, status): 0
             for channel in sorted(["", *self._beacon.settings.channels])
             for status in (*Status, "RETRIED")
+            if status not in (Status.CREATED, Status.QUEUED)
         }
         with self._beacon.database.transaction() as transaction:
             counts |= {(channel, status): count for channel, status, count in queries.totals(transaction)}

@@ -16,12 +16,12 @@ from beacon.admin.queries_records import (
 )
 from beacon.enums import Channel, Status
 from beacon.gate import State
-from beacon.lanes import ALONE, DEAD_LETTERS, ROUTING, STAGES
+from beacon.lanes import ALONE, DEAD_LETTERS, ROUTING, STAGES, STATUS_HOOK
 from beacon.store.database import Transaction, id_array
 from beacon.store.queue import OUTBOX
 from beacon.suppression import Cause, Suppression
 
-_STAGE_NAMES = {ROUTING: "routing", DEAD_LETTERS: "hooks"}
+_STAGE_NAMES = {ROUTING: "routing", DEAD_LETTERS: "dead-letter-hook", STATUS_HOOK: "status-hook"}
 _RANKS = f"generate_series(0, {ALONE}) AS lane(rank)"
 _QUEUED = f"beacon.notification_queue WHERE rank = ANY('{id_array(list(range(ALONE + 1)))}') AND stage = wanted.stage"
 
@@ -59,7 +59,7 @@ SELECT count(*) FROM (SELECT FROM beacon.notification_status WHERE failed_at IS 
 _PULSE = f"""
 SELECT (SELECT count(*) FROM beacon.worker
         WHERE seen_at > now() - make_interval(secs => {RELAY_SILENCE} + 2 * (SELECT count(*) FROM beacon.worker))),
-       (SELECT date_part('epoch', clock_timestamp() - max(at)) FROM beacon.relay_seen WHERE at > 'epoch')
+       (SELECT date_part('epoch', clock_timestamp() - max(at)) FROM beacon.relay_seen)
 """
 _ACTIVITY = """
 SELECT date_trunc('minute', at), channel, status, sum(count)::bigint FROM beacon.activity
@@ -102,11 +102,11 @@ _RESUME = "DELETE FROM beacon.pause WHERE stage = %(stage)s AND from_rank = 0"
 
 
 def overview(transaction: Transaction, served: Collection[Channel]) -> Overview:
-    """A channel that has no provider is shown only if it has work or is paused."""
+    """Hooks, and channels that have no provider, are shown only if they have work or are paused."""
     waiting, wait = transaction.row(_OUTBOX)
     stages = [Backlog(OUTBOX, waiting, waiting, wait, False)]
     for stage, backlog, due, wait, paused in transaction.rows(_STAGES, stages=list(STAGES)):
-        if backlog or paused or stage in served or stage in _STAGE_NAMES:
+        if backlog or paused or stage in served or stage == ROUTING:
             counts = min(backlog, COUNT_LIMIT), min(due, COUNT_LIMIT)
             stages.append(Backlog(_STAGE_NAMES.get(stage, stage), *counts, wait, paused))
     return Overview(stages, transaction.row(_DEAD_LETTERS)[0], *pulse(transaction))
@@ -129,7 +129,7 @@ def totals(transaction: Transaction) -> list[tuple[str, str, int]]:
 
 
 def gates(transaction: Transaction) -> dict[str, tuple[State, float]]:
-    """Each provider's state, with the database's time."""
+    """Each provider's state, by `channel:name`, with the database's time."""
     return {name: (json.decode(state, type=State), now) for name, state, now in transaction.rows(_GATES)}
 
 

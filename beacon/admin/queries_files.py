@@ -26,7 +26,7 @@ def files(database: Database, root: Path | None, limit: int) -> list[WatchedFile
     with database.transaction() as transaction:
         progress = engine_store.progress(transaction, [claim.id for claim in claims])
     found = [
-        WatchedFile(name, "applying", size, at, progress[claim.id].rows if claim.id in progress else 0)
+        WatchedFile(name, "applying", size, at, progress[claim.id].rows)
         for claim in claims
         for name, size, at in _latest(claim.home, 1)
     ]

@@ -23,7 +23,7 @@ class Backlog:
     """Its counts stop at COUNT_LIMIT."""
 
     stage: str
-    """A channel; `outbox`, before the relay; `routing`, before fan-out; or `hooks`, owed to the host."""
+    """A channel; `outbox`, before the relay; `routing`, before fan-out; or a hook owed to the host."""
     backlog: int
     """All that is open, including what is scheduled or waits to be retried."""
     due: int
@@ -62,9 +62,9 @@ class Activity:
 @dataclass(frozen=True, slots=True)
 class ProviderHealth:
     name: str
-    channel: Channel | None
-    """None for one that only the workers can name: a notifier, or a provider of the host's own."""
+    channel: Channel
     role: str | None
+    """None for one that only the workers can name: a notifier, or a provider of the host's own."""
     state: Literal["closed", "open", "probing", "throttled"]
     """`probing`: the breaker's cool-down is over, and no call has succeeded yet."""
     failures: int

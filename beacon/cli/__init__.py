@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from beacon.cli import broadcasts, notifications, setup
+from beacon.cli import broadcasts, care, notifications, operations, setup
 from beacon.cli.items import items
 from beacon.cli.serve import serve
 from beacon.cli.subscriptions import subscriptions
@@ -38,9 +38,13 @@ for command in (
     demo,
     setup.init,
     setup.migrate,
+    care.grants,
+    care.keys,
+    care.forget,
     notifications.send,
     notifications.status,
     notifications.dlq,
+    *operations.COMMANDS,
     broadcasts.broadcast,
     broadcasts.cancel,
     suppressions,

@@ -1,7 +1,9 @@
 """`beacon send`, `status` and `dlq`."""
 
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import click
@@ -9,6 +11,8 @@ from msgspec import DecodeError, json
 
 from beacon.cli.common import configured, json_option, print_json, print_table
 from beacon.request import NotificationRequest, Recipient
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def _context(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, object]:
@@ -27,6 +31,24 @@ def _context(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> 
     return context
 
 
+context_option = click.option(
+    "--context", multiple=True, callback=_context, help="NAME=VALUE or a JSON object; repeatable."
+)
+
+
+def limit_option(default: int) -> Callable[[Command], Command]:
+    return click.option("--limit", type=click.IntRange(1, 10**9), default=default, show_default=True)
+
+
+def show(
+    found: object, as_json: bool, header: Sequence[str], rows: Iterable[Sequence[object]], empty: str
+) -> None:
+    if as_json:
+        print_json(found)
+    else:
+        print_table(header, rows, empty=empty)
+
+
 @click.command()
 @click.option("--type", required=True, help="Such as OTP.")
 @click.option("--user", help="The user's id; or give an address.")
@@ -34,7 +56,7 @@ def _context(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> 
 @click.option("--email")
 @click.option("--push-token", "push_tokens", multiple=True)
 @click.option("--key", help="The idempotency key. Default: a random one.")
-@click.option("--context", multiple=True, callback=_context, help="NAME=VALUE or a JSON object; repeatable.")
+@context_option
 @click.option("--channel", "channels", multiple=True, help="Repeatable. Default: the type's.")
 @click.option("--priority", help="Default: the type's.")
 @click.option("--at", type=datetime.fromisoformat, metavar="TIME", help="Such as 2030-01-31T09:00+01:00.")
@@ -103,32 +125,66 @@ def dlq() -> None:
 
 
 @dlq.command("list")
-@click.option("--limit", type=click.IntRange(1), default=1000, show_default=True)
+@click.option("--reason", help="Those of one group.")
+@limit_option(1000)
 @json_option
-def list_dead_letters(limit: int, as_json: bool) -> None:
+def list_dead_letters(reason: str | None, limit: int, as_json: bool) -> None:
     """List them, the latest first."""
-    letters = configured().dead_letters(limit=limit)
-    if as_json:
-        print_json(letters)
-    else:
-        print_table(
-            ("Id", "Key", "Type", "User", "Channel", "Failed", "Reason"),
-            ((d.id, d.key, d.type, d.user_id, d.channel, d.failed_at, d.reason) for d in letters),
-            empty="No dead letters.",
-        )
+    letters = configured().admin.dead_letters(reason=reason, limit=limit)
+    rows = ((d.id, d.key, d.type, d.user_id, d.channel, d.failed_at, d.reason) for d in letters)
+    show(
+        letters,
+        as_json,
+        ("Id", "Key", "Type", "User", "Channel", "Failed", "Reason"),
+        rows,
+        "No dead letters.",
+    )
     if len(letters) == limit:
         click.echo("There may be more: raise --limit.", err=True)
 
 
 @dlq.command()
-@click.argument("ids", nargs=-1, type=click.IntRange(0, 2**63 - 1))
-@click.option("--key", help="Those of one notification.")
-@click.option("--all", "everything", is_flag=True, help="Every one.")
-def replay(ids: tuple[int, ...], key: str | None, everything: bool) -> None:
-    """Try them again. Users are resolved afresh."""
-    if not (ids or key or everything):
-        raise click.UsageError("give ids, --key or --all")
-    count = configured().replay(ids, key=key, all=everything)
-    if not count and not everything:
+@json_option
+def groups(as_json: bool) -> None:
+    """Count the latest by reason."""
+    found = configured().admin.dead_letter_groups()
+    rows = ((f"{g.count:,}{'+' * g.partial}", g.latest, g.reason) for g in found)
+    show(found, as_json, ("Count", "Latest", "Reason"), rows, "No dead letters.")
+
+
+def _choosing(command: Command) -> Command:
+    for option in (
+        json_option,
+        click.option("--all", "all", is_flag=True, help="Every one."),
+        click.option("--reason", help="Those with exactly this reason."),
+        click.option("--key", help="Those of one notification."),
+        click.argument("ids", nargs=-1, type=click.IntRange(0, 2**63 - 1)),
+    ):
+        command = option(command)
+    return command
+
+
+@dlq.command()
+@_choosing
+def replay(as_json: bool, **choice: Any) -> None:
+    """Try them again. Users are resolved afresh. Exits with 1 if none matches."""
+    _change("replayed", configured().admin.replay, choice, as_json)
+
+
+@dlq.command()
+@_choosing
+def discard(as_json: bool, **choice: Any) -> None:
+    """Give them up for good. They stay FAILED. Exits with 1 if none matches."""
+    _change("discarded", configured().admin.discard, choice, as_json)
+
+
+def _change(done: str, action: Callable[..., int], choice: dict[str, Any], as_json: bool) -> None:
+    if not any(choice.values()):
+        raise click.UsageError("give ids, --key, --reason or --all")
+    count = action(**choice)
+    if not count and not choice["all"]:
         raise click.ClickException("no such dead letter")
-    click.echo(f"Replayed {count}.")
+    if as_json:
+        print_json({done: count})
+    else:
+        click.echo(f"{done.capitalize()} {count}.")

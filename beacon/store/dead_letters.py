@@ -40,15 +40,9 @@ _IDS_BY_REASON = """
 SELECT id FROM beacon.notification_status
 WHERE failed_at IS NOT NULL AND (%(reason)s::text IS NULL OR coalesce(reason, '') = %(reason)s)
 """
-# The notification's own, its members' if it is a broadcast, and those of the digest that carries it.
-_IDS_BY_KEY = """
-SELECT s.id FROM (
-    SELECT seq FROM beacon.notification WHERE id = %(id)s::uuid
-    UNION SELECT seq FROM beacon.notification WHERE broadcast = %(id)s::uuid
-    UNION SELECT seq FROM beacon.notification WHERE id = (SELECT digest FROM beacon.notification WHERE id = %(id)s::uuid)
-) AS n, LATERAL (
-    SELECT id, failed_at FROM beacon.notification_status WHERE id BETWEEN n.seq * 1000 AND n.seq * 1000 + 999 OFFSET 0
-) AS s WHERE s.failed_at IS NOT NULL
+_IDS_BY_KEY = f"""
+SELECT s.id {_DEAD} AND (n.key = %(key)s OR n.broadcast = %(id)s::uuid
+    OR n.id = (SELECT digest FROM beacon.notification WHERE id = %(id)s::uuid))
 """
 
 _DISCARD_IF_DEAD = """
@@ -120,7 +114,7 @@ def _chosen(
     with database.transaction() as transaction:
         if key is None:
             return [id for (id,) in transaction.rows(_IDS_BY_REASON, reason=_storable(reason))]
-        return [id for (id,) in transaction.rows(_IDS_BY_KEY, id=notification_id(key))]
+        return [id for (id,) in transaction.rows(_IDS_BY_KEY, key=key, id=notification_id(key))]
 
 
 def _change(database: "Database", statement: str, ids: Sequence[int]) -> int:

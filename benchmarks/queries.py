@@ -1,0 +1,135 @@
+"""Time every operator's query and dashboard page on a large database: `python -m benchmarks.queries`.
+
+Of the deliveries, a tenth are dead letters and a fifth are waiting; a twentieth as many again are in the outbox.
+Exits with 1 if the slowest of five runs of any query takes 300 ms.
+"""
+
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import click
+from flask import Flask
+
+from beacon import Beacon
+from beacon.embedded import Postgres
+from beacon.encryption import generate_key
+from beacon.request import notification_id
+
+BUDGET = 0.3
+RUNS = 5
+KEY, USER, REASON = "key-1", "user-1", "refused 1"
+
+# One delivery for each notification. The triggers are off, so the history is written here too.
+LOAD = """
+SET session_replication_role = replica; SET synchronous_commit = off;
+INSERT INTO beacon.notification (seq, created_at, id, priority, key, user_id, type, envelope, context)
+SELECT n, now(), lpad(to_hex(n), 32, '0')::uuid, 1, 'key-' || n, 'user-' || n / 100, 'PROMO', '', repeat('x', 100)::bytea
+FROM generate_series(1, {rows}) AS n;
+INSERT INTO beacon.notification_status (id, since, due_at, failed_at, attempts, channel, status, provider, reason, destination)
+SELECT n * 1000::bigint + 1, now(), CASE WHEN n % 10 > 7 THEN now() + make_interval(secs => n % 7200 - 3600) END,
+       CASE WHEN n % 10 = 1 THEN now() - make_interval(secs => ({rows} - n) / 100.0) END, 1,
+       ('{{sms,email,push}}'::text[])[n % 3 + 1],
+       CASE WHEN n % 10 = 1 THEN 'FAILED' WHEN n % 10 > 7 THEN 'QUEUED' ELSE 'SENT' END, 'console',
+       CASE WHEN n % 10 = 1 THEN 'refused ' || n % 7 END, repeat('x', 70)::bytea
+FROM generate_series(1, {rows}) AS n;
+INSERT INTO beacon.notification_queue
+SELECT id, due_at, id / 1000 % 2 + 1, channel FROM beacon.notification_status WHERE status = 'QUEUED';
+INSERT INTO beacon.delivery_event (delivery_id, at, attempts, status, reason)
+SELECT id, now(), 1, 'QUEUED', 'HTTP 503' FROM beacon.notification_status WHERE status = 'FAILED';
+INSERT INTO beacon.outbox (id, priority, key, user_id, type, envelope, context)
+SELECT gen_random_uuid(), n % 3, 'new-' || n, 'user-' || n, 'PROMO', '', '' FROM generate_series(1, {rows} / 20) AS n;
+INSERT INTO beacon.suppression (address, cause, channel)
+SELECT int8send(n), 'bounce', 'email' FROM generate_series(1, {rows} / 20) AS n;
+INSERT INTO beacon.broadcast (id, users) SELECT id, 1000 FROM beacon.notification WHERE seq BETWEEN 1001 AND 6000;
+INSERT INTO beacon.activity (at, count, merged, channel, status)
+SELECT date_trunc('minute', now()) - make_interval(mins => n), 100, true, channel, status
+FROM generate_series(0, 2879) AS n, unnest('{{sms,email,push}}'::text[]) AS channel,
+     unnest('{{SENT,DELIVERED,FAILED,RETRIED}}'::text[]) AS status;
+"""
+
+
+def load(beacon: Beacon, rows: int, vacuum: bool) -> None:
+    with beacon.database.connect() as connection:
+        connection.execute(LOAD.format(rows=rows).encode())
+        for seq in range(1, 200):  # those that are searched for need their real ids
+            id = notification_id(f"key-{seq}")
+            connection.execute("UPDATE beacon.notification SET id = %s WHERE seq = %s", [id, seq])
+        connection.execute("VACUUM ANALYZE" if vacuum else "ANALYZE")
+
+
+def queries(beacon: Beacon) -> dict[str, Callable[[], object]]:
+    admin = beacon.admin
+    assert len(admin.search(USER)) == 50
+    return {
+        "overview": admin.overview,
+        "activity, 1 h": admin.activity,
+        "activity, 48 h": partial(admin.activity, 2880),
+        "providers": admin.providers,
+        "search by key": partial(admin.search, KEY),
+        "search by user": partial(admin.search, USER),
+        "timeline": partial(admin.timeline, KEY),
+        "dead letter groups": admin.dead_letter_groups,
+        "dead letters": partial(admin.dead_letters, limit=1000),
+        "dead letters of a reason": partial(admin.dead_letters, reason=REASON),
+        "dead letters of a rare reason": partial(admin.dead_letters, reason="rare"),
+        "suppressions": admin.suppressions,
+        "broadcasts": admin.broadcasts,
+        "files": admin.files,
+    }
+
+
+def pages(beacon: Beacon) -> dict[str, Callable[[], object]]:
+    """Every page that needs no argument in its path, asked about the same key, user and reason."""
+    app = Flask(__name__)
+    app.register_blueprint(beacon.metrics_blueprint(authorize=lambda: True))
+    app.register_blueprint(beacon.dashboard_blueprint(authorize=lambda: True))
+    client = app.test_client()
+
+    def get(path: str, arguments: dict[str, str]) -> None:
+        if (status := client.get(path, query_string=arguments).status_code) != 200:
+            raise click.ClickException(f"{path} answered {status}")
+
+    paths = [
+        rule.rule for rule in app.url_map.iter_rules() if "GET" in (rule.methods or ()) and not rule.arguments
+    ]
+    found = {path: partial(get, path, {"q": USER, "key": KEY}) for path in paths}
+    return found | {
+        f"{path}?reason": partial(get, path, {"reason": REASON}) for path in paths if "dead" in path
+    }
+
+
+def seconds(query: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    query()
+    return time.perf_counter() - started
+
+
+@click.command(help=__doc__)
+@click.option("--rows", type=click.IntRange(10_000), default=5_000_000, show_default=True)
+@click.option("--vacuum/--no-vacuum", default=True, help="Whether to vacuum after loading.")
+def main(rows: int, vacuum: bool) -> None:
+    with Postgres() as postgres, tempfile.TemporaryDirectory() as folder:
+        settings = {
+            "database-url": postgres.create_database(),
+            "encryption-keys": [generate_key()],
+            "providers": {channel: {"primary": {"name": "console"}} for channel in ("sms", "email", "push")},
+        }
+        beacon = Beacon(settings, folder=Path(folder))
+        beacon.migrate()
+        click.echo(f"Loaded {rows:,} status rows in {seconds(partial(load, beacon, rows, vacuum)):.0f} s.")
+        click.echo(f"{'':40}  median  slowest (ms)")
+        slowest = 0.0
+        for name, query in (queries(beacon) | pages(beacon)).items():
+            times = sorted(seconds(query) for _ in range(RUNS))
+            click.echo(f"{name:40} {times[RUNS // 2] * 1000:7.0f} {times[-1] * 1000:8.0f}")
+            slowest = max(slowest, times[-1])
+        beacon.close()
+    if slowest >= BUDGET:
+        raise click.ClickException(f"the slowest took {slowest * 1000:.0f} ms")
+
+
+if __name__ == "__main__":
+    main()
