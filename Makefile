@@ -6,8 +6,10 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/beacon demo
 
+# The fault suite judges by timing, so it has the machine to itself.
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/faults/test_faults.py
+	$(BIN)/pytest tests/faults/test_faults.py
 
 # For example: make faults ARGS="--seed 7 --receipts off"
 faults: .venv/.installed
