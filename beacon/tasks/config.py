@@ -61,9 +61,10 @@ def configure(app: Celery, beacon: Beacon, duties: list[Duty]) -> None:
     app.conf.update(settings)
     app.steps["consumer"].add(NoRestore)
     # Celery lets these variables beat any setting; when set, they are meant for the host's own Celery.
-    app.conf.__class__ = type(
-        "Settings", (type(app.conf),), {key: settings[key] for key in _NOT_FROM_ENVIRONMENT}
-    )
+    # The first read replaces `app.conf`, and a plain assignment to it would be taken for a setting.
+    _ = app.conf["task_queues"]
+    fixed = {key: settings[key] for key in _NOT_FROM_ENVIRONMENT}
+    object.__setattr__(app.conf, "__class__", type("Settings", (type(app.conf),), fixed))
     for name in ("celery.app.trace", "celery.worker.strategy", "celery.worker.request", "celery.beat"):
         logging.getLogger(name).addFilter(partial(_not_a_routine_tick, duties))
 
