@@ -11,7 +11,6 @@ from beacon.message import Attachment
 from beacon.request import NotificationRequest, Recipient
 
 MAX_NOTIFICATIONS = 1000
-_MAX_EXPONENT = 400  # past any float's; written out, 1e999999999 would take a gigabyte
 
 _Body = TypeVar("_Body")
 
@@ -59,17 +58,10 @@ class Many(Struct, forbid_unknown_fields=True):
 
 def decode(body: bytes, kind: type[_Body]) -> _Body:
     try:
-        return json.Decoder(kind, float_hook=_exact).decode(body)
+        return json.Decoder(kind, float_hook=Decimal).decode(body)
     except RecursionError:
         raise InvalidRequest("the body is nested too deep") from None
+    except InvalidOperation:
+        raise InvalidRequest("a number's exponent is too large") from None
     except ValueError as error:
         raise InvalidRequest(str(error)) from None
-
-
-def _exact(text: str) -> Decimal:
-    try:
-        if abs((number := Decimal(text)).adjusted()) <= _MAX_EXPONENT:
-            return number
-    except InvalidOperation:
-        pass
-    raise ValueError(f"a number's exponent must be within {_MAX_EXPONENT} of zero")
