@@ -11,10 +11,12 @@ from kombu.exceptions import OperationalError
 
 from beacon.client import Beacon
 from beacon.errors import BeaconError, DatabaseError, trace
-from beacon.lanes import Batch
+from beacon.lanes import DEAD_LETTERS, Batch
 from beacon.pipeline.duties import STEPS, Duty, Step, duties
 from beacon.pipeline.runtime import Runtime
 from beacon.tasks.config import OwnSettingsOnly, broker_priority, configure, queue_name
+from beacon.tasks.flower import DeadLetters, dead_letters_in, errors_made_safe, listen_on_loopback
+from beacon.tasks.heartbeat import keep_heartbeat
 from beacon.tasks.shutdown import sigterm_deferred
 
 log = logging.getLogger("beacon")
@@ -34,6 +36,8 @@ class Tasks:
         for step in STEPS.values():
             self._register_step(step)
         signals.celeryd_after_setup.connect(self._start, weak=False)
+        signals.beat_init.connect(keep_heartbeat)
+        listen_on_loopback()
 
     @cached_property
     def runtime(self) -> Runtime:
@@ -79,8 +83,13 @@ class Tasks:
     def _register_step(self, step: Step) -> None:
         def run(task: Any, batch_id: str) -> None:
             with sigterm_deferred():
-                self.runtime.check_in(task.request.hostname, self._slots)
-                if retry := step.run(self.runtime, batch_id):
+                with errors_made_safe():
+                    self.runtime.check_in(task.request.hostname, self._slots)
+                    dead = step is STEPS[DEAD_LETTERS] and dead_letters_in(self.runtime.database, batch_id)
+                    retry = step.run(self.runtime, batch_id)
+                if retry:
                     raise task.retry(args=(retry.batch.id,), countdown=retry.countdown, retry=False)
+                if dead:
+                    raise dead
 
-        self.app.task(name=step.name, bind=True, shared=False, max_retries=None)(run)
+        self.app.task(name=step.name, bind=True, shared=False, max_retries=None, throws=(DeadLetters,))(run)

@@ -1,0 +1,2 @@
+sms:
+  text: "Your code is ${code}."
