@@ -24,7 +24,7 @@ PUBLIC = {
 
 @pytest.fixture(scope="module")
 def host(make_system):
-    with make_system(admin_token=TOKEN, api_tokens=[API_TOKEN]) as system:
+    with make_system(admin_token=TOKEN, api_tokens=[API_TOKEN], watch={"folder": "items"}) as system:
         yield system
 
 
@@ -174,6 +174,13 @@ def test_an_address_is_suppressed_and_freed_without_appearing_in_a_url_or_a_page
         assert "hopper" not in response.text + response.request.url
         assert len(host.beacon.suppressions.lookup(address)) == count
     assert "invalid email" in press(client, "/dashboard/suppressions", "Suppress", address="a@").text
+
+
+def test_a_waiting_file_is_listed_by_its_name_as_text(host, client):
+    (host.folder / "items" / "IN").mkdir(parents=True)
+    (host.folder / "items" / "IN" / "<em>.csv").write_text("1,price,2\n")
+    cells = read(client.get("/dashboard/files"))("td")
+    assert [cell.text.strip() for cell in cells[:3]] == ["<em>.csv", "Waiting", "10 Bytes"]
 
 
 def test_bad_input_names_its_cause(client):

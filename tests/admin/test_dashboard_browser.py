@@ -103,6 +103,9 @@ def test_markup_shows_as_text_and_no_page_is_wider_than_a_phone(system, page):
         assert [text for text in texts if text not in shown] == []
         assert page.locator("img, em").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+    system.beacon.admin.discard(key=key)
+    with system.connect() as connection:
+        system.beacon.subscriptions.remove(connection, key)
 
 
 def test_a_broadcast_shows_its_progress_and_is_cancelled_after_a_question(system, page):
