@@ -21,14 +21,17 @@ from beacon.request import notification_id
 BUDGET = 0.3
 RUNS = 5
 KEY, USER, REASON = "key-1", "user-1", "refused 1"
+PAGES = ("?span=day", f"search?q={KEY}", f"search?q={USER}", f"dead-letters?reason={REASON}")
 
 # One delivery for each notification. The triggers are off, so the history is written here too.
 LOAD = """
 SET session_replication_role = replica; SET synchronous_commit = off;
 INSERT INTO beacon.notification (seq, created_at, id, priority, key, user_id, type, envelope, context)
-SELECT n, now(), lpad(to_hex(n), 32, '0')::uuid, 1, 'key-' || n, 'user-' || n / 100, 'PROMO', '', repeat('x', 100)::bytea
+SELECT n, now(), lpad(to_hex(n), 32, '0')::uuid, 1, 'key-' || n, 'user-' || n / 100, 'PROMO', '',
+       repeat('x', 100)::bytea
 FROM generate_series(1, {rows}) AS n;
-INSERT INTO beacon.notification_status (id, since, due_at, failed_at, attempts, channel, status, provider, reason, destination)
+INSERT INTO beacon.notification_status
+    (id, since, due_at, failed_at, attempts, channel, status, provider, reason, destination)
 SELECT n * 1000::bigint + 1, now(), CASE WHEN n % 10 > 7 THEN now() + make_interval(secs => n % 7200 - 3600) END,
        CASE WHEN n % 10 = 1 THEN now() - make_interval(secs => ({rows} - n) / 100.0) END, 1,
        ('{{sms,email,push}}'::text[])[n % 3 + 1],
@@ -82,23 +85,21 @@ def queries(beacon: Beacon) -> dict[str, Callable[[], object]]:
 
 
 def pages(beacon: Beacon) -> dict[str, Callable[[], object]]:
-    """Every page that needs no argument in its path, asked about the same key, user and reason."""
+    """Every page as it first opens, and those of PAGES."""
     app = Flask(__name__)
     app.register_blueprint(beacon.metrics_blueprint(authorize=lambda: True))
     app.register_blueprint(beacon.dashboard_blueprint(authorize=lambda: True))
     client = app.test_client()
 
-    def get(path: str, arguments: dict[str, str]) -> None:
-        if (status := client.get(path, query_string=arguments).status_code) != 200:
+    def get(path: str) -> None:
+        if (status := client.get(path).status_code) != 200:
             raise click.ClickException(f"{path} answered {status}")
 
     paths = [
         rule.rule for rule in app.url_map.iter_rules() if "GET" in (rule.methods or ()) and not rule.arguments
     ]
-    found = {path: partial(get, path, {"q": USER, "key": KEY}) for path in paths}
-    return found | {
-        f"{path}?reason": partial(get, path, {"reason": REASON}) for path in paths if "dead" in path
-    }
+    paths += [f"/dashboard/{page}" for page in PAGES]
+    return {path: partial(get, path) for path in paths}
 
 
 def seconds(query: Callable[[], object]) -> float:

@@ -62,7 +62,7 @@ SELECT (SELECT count(*) FROM beacon.worker
        (SELECT date_part('epoch', clock_timestamp() - max(at)) FROM beacon.relay_seen)
 """
 _ACTIVITY = """
-SELECT date_trunc('minute', at), channel, status, sum(count)::bigint FROM beacon.activity
+SELECT date_bin('1 min', at, 'epoch'), channel COLLATE "C", status COLLATE "C", sum(count)::bigint FROM beacon.activity
 WHERE at >= date_trunc('minute', now()) - make_interval(mins => %(minutes)s - 1) GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
 """
 _TOTALS = "SELECT channel, status, sum(count)::bigint FROM beacon.activity GROUP BY 1, 2 ORDER BY 1, 2"
@@ -120,7 +120,8 @@ def pulse(transaction: Transaction) -> tuple[int, float | None]:
 
 def activity(transaction: Transaction, minutes: int) -> list[Activity]:
     rows = transaction.rows(_ACTIVITY, minutes=minutes)
-    return [Activity(at, Channel(channel) if channel else None, *rest) for at, channel, *rest in rows]
+    channels = {channel.value: channel for channel in Channel}
+    return [Activity(at, channels.get(channel), status, count) for at, channel, status, count in rows]
 
 
 def totals(transaction: Transaction) -> list[tuple[str, str, int]]:
