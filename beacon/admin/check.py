@@ -10,7 +10,6 @@ from typing import Literal
 
 from alembic.script import ScriptDirectory
 from celery import Celery
-from kombu.exceptions import ChannelError
 
 from beacon import migrations
 from beacon.admin import queries
@@ -167,10 +166,11 @@ class _Checks:
 
     def _ticks_waiting(self) -> int:
         with self._celery.connection() as connection:
-            try:
-                return int(connection.default_channel.queue_declare(queue_name(ROUTING), passive=True)[1])
-            except ChannelError:  # on Redis an empty queue doesn't exist
-                return 0
+            # Not passive: on Redis that looks for the queue without our key prefix. This writes nothing there.
+            channel = connection.default_channel
+            return int(
+                channel.queue_declare(queue_name(ROUTING), durable=True, auto_delete=False).message_count
+            )
 
     def _resolver(self, database: bool) -> Finding:
         if self._settings.resolver is None:

@@ -56,3 +56,12 @@ def test_a_wrong_schema_database_broker_or_config_is_named_without_its_password(
     assert "start PostgreSQL" in problems(idle)["database"]
     idle.config.write_text("leese: 3s")
     assert set(problems(idle)) == {"config"}
+
+
+def test_a_beat_without_workers_is_told_from_no_beat(idle):
+    idle.configure(resolver=None, dead_letter_hook=None)
+    idle.celery("beat")
+    found = idle.wait(
+        lambda: "beat" not in (found := problems(idle)) and found, "beat's ticks to be seen", 60
+    )
+    assert "workers" in found
