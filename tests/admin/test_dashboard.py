@@ -65,15 +65,16 @@ def press(client, path, label, index=0, **typed):
 def bury(host, *reasons):
     """Make these the only dead letters."""
     host.sql("TRUNCATE beacon.notification, beacon.notification_status, beacon.notification_queue")
+    envelope = host.beacon.payloads.keyring.seal(b"", b"")
     for seq, reason in enumerate(reasons, 1):
         host.sql(
             """
             WITH added AS (
                 INSERT INTO beacon.notification (seq, created_at, id, priority, key, type, envelope, context)
-                VALUES (%s, now(), %s, 0, %s, 'OTP', '', '') RETURNING seq)
+                VALUES (%s, now(), %s, 0, %s, 'OTP', %s, '') RETURNING seq)
             INSERT INTO beacon.notification_status (id, since, failed_at, channel, status, reason)
             SELECT seq * 1000 + 1, now(), now(), 'sms', 'FAILED', %s FROM added""",
-            *(seq, notification_id(f"dead-{seq}"), f"dead-{seq}", reason),
+            *(seq, notification_id(f"dead-{seq}"), f"dead-{seq}", envelope, reason),
         )
 
 
