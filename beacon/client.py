@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from flask import Blueprint, Flask
 
     from beacon.admin import Admin
+    from beacon.care.forgetting import Forgotten
     from beacon.inbox import Inbox
     from beacon.store.database import Database
     from beacon.watch.items import Items
@@ -228,6 +229,12 @@ class Beacon:
                 return None
             self._providers[name] = provider
         return self._providers[name]
+
+    def forget(self, user_id: str) -> "Forgotten":
+        """Erase a user's notifications, inbox and subscriptions, in transactions of Beacon's own."""
+        from beacon.care.forgetting import forget
+
+        return forget(self, user_id)
 
     def migrate(self) -> None:
         """Create or upgrade the schema `beacon`. Safe to run twice at once."""

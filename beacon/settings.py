@@ -118,6 +118,8 @@ class Settings(Options):
     retry: Retry = Field(default_factory=Retry)
     breaker: Breaker = Field(default_factory=Breaker)
     hold_unknown: Seconds = 600.0
+    retention: Seconds = 30 * 86400.0
+    inbox_retention: Seconds = 365 * 86400.0
     receipt_wait: Seconds = 60.0
     allow_list: list[Annotated[str, AfterValidator(_allowed)]] | None = Field(default=None, repr=False)
     sms_countries: frozenset[Annotated[str, AfterValidator(_country)]] | None = None

@@ -7,8 +7,16 @@ import click
 
 from beacon.cli.common import configured
 from beacon.encryption import generate_key
+from beacon.options import parse_duration
 
 _STARTER = Path(__file__).parent.parent / "starter"
+
+
+def _duration(text: str) -> float:
+    seconds = parse_duration(text)
+    if not 0 < seconds <= 86400:
+        raise ValueError("it must be above zero, and at most 24h")
+    return seconds
 
 
 @click.command()
@@ -42,7 +50,20 @@ Then run these, the worker and beat each in a terminal of its own:{go_there}
 
 
 @click.command()
-def migrate() -> None:
+@click.option("--sql", is_flag=True, help="Print the SQL that creates the schema, and connect to nothing.")
+@click.option(
+    "--lock-timeout",
+    type=_duration,
+    metavar="DURATION",
+    help="How long to wait for a table that is in use. Default: 5s.",
+)
+def migrate(sql: bool, lock_timeout: float | None) -> None:
     """Create or upgrade the schema `beacon`."""
-    configured().migrate()
-    click.echo("The schema is up to date.")
+    from beacon import migrations
+
+    seconds = lock_timeout or migrations.LOCK_TIMEOUT
+    if sql:
+        click.echo(migrations.script(seconds))
+    else:
+        migrations.upgrade(configured().database, seconds)
+        click.echo("The schema is up to date.")

@@ -1,5 +1,6 @@
 """Small duties that come round every few seconds. Each does a bounded amount of work."""
 
+from beacon.care import retention
 from beacon.pipeline.runtime import Runtime
 from beacon.store import cancellations, history, receipts, tallies
 
@@ -10,3 +11,4 @@ def keep_up(runtime: Runtime) -> None:
     for duty in (cancellations.mark_waiting, tallies.prune, history.merge_activity):
         with runtime.database.transaction() as transaction:
             duty(transaction)
+    retention.prune(runtime.database, runtime.settings)

@@ -3,7 +3,10 @@
 import os
 
 from beacon.encryption import Keyring
+from beacon.errors import MissingKey
 from beacon.store.database import Transaction
+
+SECRET_BINDING = b"secret"
 
 _CHECK_IN = """
 INSERT INTO beacon.worker (name, slots, seen_at) VALUES (%(name)s, %(slots)s, now())
@@ -22,10 +25,15 @@ SELECT nextval('beacon.relay_turn'), (SELECT sum(slots) FROM beacon.worker)
 _SECRET = "SELECT wrapped FROM beacon.secret"
 _ADD_SECRET_IF_NONE = "INSERT INTO beacon.secret (wrapped) VALUES (%(wrapped)s) ON CONFLICT DO NOTHING"
 _REWRAP_SECRET = "UPDATE beacon.secret SET wrapped = %(wrapped)s"
+_SENDERS_USE = "SELECT beacon.senders_use(%(key_ids)s::bytea[])"
+
+_checked_in_at: set[str] = set()
+"""The databases for which this process is a worker."""
 
 
 def check_in(transaction: Transaction, name: str, slots: int) -> None:
     transaction.run(_CHECK_IN, name=name, slots=slots)
+    _checked_in_at.add(transaction.connection.info.dsn)
 
 
 def next_turn(transaction: Transaction) -> tuple[int, int]:
@@ -35,11 +43,23 @@ def next_turn(transaction: Transaction) -> tuple[int, int]:
 
 
 def secret(transaction: Transaction, keyring: Keyring) -> bytes:
-    """Made on first use. It follows the first key, so that older keys can be retired."""
+    """Made on first use. Workers keep it under their first key, so that older keys can be retired."""
+    is_worker = transaction.connection.info.dsn in _checked_in_at
     if not transaction.row(_SECRET):
-        transaction.run(_ADD_SECRET_IF_NONE, wrapped=keyring.seal(os.urandom(32), b"secret"))
+        _make_secret(transaction, keyring, is_worker=is_worker)
     (wrapped,) = transaction.row(_SECRET)
-    plain = keyring.open(wrapped, b"secret")
-    if not wrapped.startswith(keyring.key_id):
-        transaction.run(_REWRAP_SECRET, wrapped=keyring.seal(plain, b"secret"))
+    plain = keyring.open(wrapped, SECRET_BINDING)
+    if is_worker and not wrapped.startswith(keyring.key_id):
+        transaction.run(_REWRAP_SECRET, wrapped=keyring.seal(plain, SECRET_BINDING))
     return plain
+
+
+def _make_secret(transaction: Transaction, keyring: Keyring, *, is_worker: bool) -> None:
+    """Under a wrong key it would lock the right one out, and only a notification shows which is right.
+
+    A worker has no use for it before there is one. Others may: suppressions can be added first.
+    """
+    (shared,) = transaction.row(_SENDERS_USE, key_ids=list(keyring._ciphers))
+    if shared is False or (shared is None and is_worker):
+        raise MissingKey("the key that notifications are sent with is missing from encryption-keys")
+    transaction.run(_ADD_SECRET_IF_NONE, wrapped=keyring.seal(os.urandom(32), SECRET_BINDING))

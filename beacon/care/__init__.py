@@ -1,0 +1,1 @@
+"""Looking after stored data: retention, erasure, key rotation and the rights of database roles."""
