@@ -34,6 +34,7 @@ GRANT SELECT ({_STATUS_COLUMNS}),
     ON beacon.notification_status TO {{role}};
 GRANT SELECT, INSERT, UPDATE (due_at) ON beacon.notification_queue TO {{role}};
 GRANT INSERT ON beacon.delivery_event, beacon.activity, beacon.confirmed TO {{role}};
+GRANT SELECT ON beacon.relay_seen TO {{role}};
 GRANT SELECT, UPDATE (read_at) ON beacon.inbox TO {{role}};
 """
 
