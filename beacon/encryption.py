@@ -36,6 +36,7 @@ class Keyring:
             hmac.digest(key, b"key id", "sha256")[:KEY_ID_SIZE]: AESGCM(key) for key in map(decode_key, keys)
         }
         self.key_id, self._cipher = next(iter(self._ciphers.items()))
+        self.key_ids = list(self._ciphers)
         self._hash_key = hmac.digest(decode_key(keys[0]), b"fingerprint", "sha256")
 
     def fingerprint(self, value: bytes) -> str:

@@ -58,6 +58,14 @@ _decode_envelope = msgpack.Decoder(Envelope).decode
 _decode_destination = msgpack.Decoder(Destination).decode
 
 
+# A sealed value is bound to its row, and a notification's two to their part as well.
+ENVELOPE, CONTEXT = b"e", b"c"
+
+
+def delivery_row(delivery_id: int) -> bytes:
+    return b"d%d" % delivery_id
+
+
 def notification_row(key: str, user_id: str | None, type: str) -> bytes:
     return f"{key}\0{user_id or ''}\0{type}".encode()
 
@@ -69,19 +77,19 @@ class Payloads:
         self.keyring = keyring
 
     def seal_envelope(self, envelope: Envelope, row: bytes) -> bytes:
-        return self.keyring.seal(_encode(envelope), b"e" + row)
+        return self.keyring.seal(_encode(envelope), ENVELOPE + row)
 
     def open_envelope(self, sealed: bytes, row: bytes) -> Envelope:
-        return _decode_envelope(self.keyring.open(sealed, b"e" + row))
+        return _decode_envelope(self.keyring.open(sealed, ENVELOPE + row))
 
     def seal_context(self, packed: bytes, row: bytes) -> bytes:
-        return self.keyring.seal(packed, b"c" + row)
+        return self.keyring.seal(packed, CONTEXT + row)
 
     def open_context(self, sealed: bytes, row: bytes) -> dict[str, Any]:
-        return context.unpack(self.keyring.open(sealed, b"c" + row))
+        return context.unpack(self.keyring.open(sealed, CONTEXT + row))
 
     def seal_destination(self, destination: Destination, delivery_id: int) -> bytes:
-        return self.keyring.seal(_encode(destination), b"d%d" % delivery_id)
+        return self.keyring.seal(_encode(destination), delivery_row(delivery_id))
 
     def open_destination(self, sealed: bytes, delivery_id: int) -> Destination:
-        return _decode_destination(self.keyring.open(sealed, b"d%d" % delivery_id))
+        return _decode_destination(self.keyring.open(sealed, delivery_row(delivery_id)))

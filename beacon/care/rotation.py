@@ -10,7 +10,7 @@ from beacon import inbox
 from beacon.encryption import KEY_ID_SIZE, Keyring
 from beacon.errors import Corrupt, MissingKey
 from beacon.lanes import BATCH_BYTES
-from beacon.payload import notification_row
+from beacon.payload import CONTEXT, ENVELOPE, delivery_row, notification_row
 from beacon.store.cluster import SECRET_BINDING
 from beacon.store.database import Database, as_json
 
@@ -36,11 +36,11 @@ def _part(prefix: bytes) -> Callable[..., bytes]:
 
 # In the order in which data flows, so a row that moves on meanwhile is met later.
 _COLUMNS = (
-    _Column("outbox", "envelope", "id, seq", (UUID(int=0), 0), "key, user_id, type", _part(b"e")),
-    _Column("outbox", "context", "id, seq", (UUID(int=0), 0), "key, user_id, type", _part(b"c")),
-    _Column("notification", "envelope", "seq", (0,), "key, user_id, type", _part(b"e")),
-    _Column("notification", "context", "seq", (0,), "key, user_id, type", _part(b"c")),
-    _Column("notification_status", "destination", "id", (0,), "id AS delivery_id", lambda id: b"d%d" % id),
+    _Column("outbox", "envelope", "id, seq", (UUID(int=0), 0), "key, user_id, type", _part(ENVELOPE)),
+    _Column("outbox", "context", "id, seq", (UUID(int=0), 0), "key, user_id, type", _part(CONTEXT)),
+    _Column("notification", "envelope", "seq", (0,), "key, user_id, type", _part(ENVELOPE)),
+    _Column("notification", "context", "seq", (0,), "key, user_id, type", _part(CONTEXT)),
+    _Column("notification_status", "destination", "id", (0,), "id AS delivery_id", delivery_row),
     _Column("inbox", "content", "delivery_id", (0,), "delivery_id AS id, user_id", inbox.binding),
     _Column("secret", "wrapped", "only_row", (False,), "0", lambda _: SECRET_BINDING),
 )

@@ -38,6 +38,7 @@ class Runtime:
             settings.sleeping_hours.start, settings.sleeping_hours.end, settings.default_timezone
         )
         self._checked_in = -_CHECK_IN_EVERY
+        self._secret_is_current = False
 
     def load(self) -> None:
         """Load all that the settings name, so that a mistake stops the worker as it starts."""
@@ -100,9 +101,11 @@ class Runtime:
         if time.monotonic() - self._checked_in >= _CHECK_IN_EVERY:
             with self.database.transaction() as transaction:
                 cluster.check_in(transaction, worker, slots)
+                if not self._secret_is_current:  # even an idle worker wraps it under a new first key
+                    with suppress(MissingKey):  # deliveries report that
+                        cluster.secret(transaction, self.payloads.keyring, is_worker=True)
+                        self._secret_is_current = True
             self._checked_in = time.monotonic()
-            with suppress(MissingKey):  # deliveries report that
-                _ = self.beacon.signer  # even an idle worker wraps it under a new first key
 
 
 class _InContext:

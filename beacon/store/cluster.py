@@ -27,13 +27,9 @@ _ADD_SECRET_IF_NONE = "INSERT INTO beacon.secret (wrapped) VALUES (%(wrapped)s) 
 _REWRAP_SECRET = "UPDATE beacon.secret SET wrapped = %(wrapped)s"
 _SENDERS_USE = "SELECT beacon.senders_use(%(key_ids)s::bytea[])"
 
-_checked_in_at: set[str] = set()
-"""The databases for which this process is a worker."""
-
 
 def check_in(transaction: Transaction, name: str, slots: int) -> None:
     transaction.run(_CHECK_IN, name=name, slots=slots)
-    _checked_in_at.add(transaction.connection.info.dsn)
 
 
 def next_turn(transaction: Transaction) -> tuple[int, int]:
@@ -42,9 +38,8 @@ def next_turn(transaction: Transaction) -> tuple[int, int]:
     return turn, slots or 0
 
 
-def secret(transaction: Transaction, keyring: Keyring) -> bytes:
+def secret(transaction: Transaction, keyring: Keyring, *, is_worker: bool = False) -> bytes:
     """Made on first use. Workers keep it under their first key, so that older keys can be retired."""
-    is_worker = transaction.connection.info.dsn in _checked_in_at
     if not transaction.row(_SECRET):
         _make_secret(transaction, keyring, is_worker=is_worker)
     (wrapped,) = transaction.row(_SECRET)
@@ -59,7 +54,7 @@ def _make_secret(transaction: Transaction, keyring: Keyring, *, is_worker: bool)
 
     A worker has no use for it before there is one. Others may: suppressions can be added first.
     """
-    (shared,) = transaction.row(_SENDERS_USE, key_ids=list(keyring._ciphers))
+    (shared,) = transaction.row(_SENDERS_USE, key_ids=keyring.key_ids)
     if shared is False or (shared is None and is_worker):
         raise MissingKey("the key that notifications are sent with is missing from encryption-keys")
     transaction.run(_ADD_SECRET_IF_NONE, wrapped=keyring.seal(os.urandom(32), SECRET_BINDING))

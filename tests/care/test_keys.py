@@ -7,7 +7,6 @@ from beacon.care import rotation
 from beacon.encryption import generate_key
 from beacon.errors import MissingKey
 from beacon.pipeline.runtime import Runtime
-from beacon.store import cluster
 from tests.care.steps import command, count, work
 
 
@@ -65,13 +64,9 @@ def test_a_rotation_leaves_alone_what_it_cannot_read_or_what_changes_under_it(qu
     assert quiet.sql("SELECT key, context FROM beacon.notification") == [(erased, b"")]
 
 
-def test_a_first_worker_with_the_wrong_key_holds_work_and_does_not_lock_the_right_one_out(
-    quiet, monkeypatch, caplog
-):
+def test_a_first_worker_with_the_wrong_key_holds_work_and_does_not_lock_the_right_one_out(quiet, caplog):
     with with_keys(quiet, generate_key()) as wrong:
-        with monkeypatch.context() as as_a_worker:
-            as_a_worker.setattr(cluster, "_checked_in_at", set())
-            Runtime(wrong).check_in("first", 1)
+        Runtime(wrong).check_in("first", 1)
         key = quiet.send(type="NOTE", user_id="ada")
         work(wrong)
         with pytest.raises(MissingKey, match="encryption-keys"):
