@@ -60,7 +60,8 @@ def time_codes(system: Running, count: int, until: Callable[[], bool] = lambda: 
 
 def summary(milliseconds: list[float]) -> str:
     cuts = statistics.quantiles(milliseconds, n=100, method="inclusive")
-    return f"p50 {cuts[49]:.0f} ms, p99 {cuts[98]:.0f} ms, slowest {max(milliseconds):.0f} ms, of {len(milliseconds)} codes"
+    count, slowest = len(milliseconds), max(milliseconds)
+    return f"p50 {cuts[49]:.0f} ms, p99 {cuts[98]:.0f} ms, slowest {slowest:.0f} ms, of {count} codes"
 
 
 def idle_cpu(seconds: float) -> float:
