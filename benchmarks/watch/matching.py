@@ -170,12 +170,11 @@ def compare(case: str, row_count: int, subscription_count: int, peer_share: floa
 @click.option(
     "--peer-share",
     type=click.FloatRange(0, 1, min_open=True),
-    default=1.0,
-    help="Give mokaccino only this share of the items, to save time.",
+    help="Give mokaccino only this share of the items. Default: all, but 0.5% for ranges, where it is slow.",
 )
-def main(rows: int, subscriptions: int, cases: tuple[str, ...], peer_share: float) -> None:
+def main(rows: int, subscriptions: int, cases: tuple[str, ...], peer_share: float | None) -> None:
     for case in cases:
-        click.echo(compare(case, rows, subscriptions, peer_share))
+        click.echo(compare(case, rows, subscriptions, peer_share or (0.005 if CASES[case][0] else 1)))
 
 
 if __name__ == "__main__":
