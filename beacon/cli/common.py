@@ -1,6 +1,6 @@
 """What the subcommands share: the configured Beacon, and output as a table or as JSON."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 
 import click
@@ -9,6 +9,16 @@ from msgspec import json
 from beacon.client import Beacon
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def server_options(*, port: int) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """--host, --port and --workers. Every server binds to loopback unless told otherwise."""
+    hosts = click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+    ports = click.option("--port", type=click.IntRange(1, 65535), default=port, show_default=True)
+    workers = click.option(
+        "--workers", type=click.IntRange(1), default=1, show_default=True, help="How many processes."
+    )
+    return lambda command: hosts(ports(workers(command)))
 
 
 def configured() -> Beacon:

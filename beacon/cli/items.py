@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from beacon.cli.common import configured, json_option, print_json, print_table
+from beacon.cli.common import configured, json_option, print_json, print_table, server_options
 from beacon.cli.ingest import ingest
 from beacon.client import Beacon
 
@@ -61,9 +61,7 @@ def explain(id: str, limit: int, as_json: bool) -> None:
 
 
 @items.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(1, 65535), default=8080, show_default=True)
-@click.option("--workers", type=click.IntRange(1), default=1, show_default=True, help="How many processes.")
+@server_options(port=8080)
 @click.pass_obj
 def serve(config: Path | None, host: str, port: int, workers: int) -> None:
     """Serve GET /ID as JSON, to anyone who can reach the port."""

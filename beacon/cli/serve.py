@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from beacon.cli.common import configured
+from beacon.cli.common import configured, server_options
 from beacon.client import Beacon
 
 if TYPE_CHECKING:
@@ -14,9 +14,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True)
-@click.option("--workers", type=click.IntRange(1), default=1, show_default=True, help="How many processes.")
+@server_options(port=8000)
 @click.pass_obj
 def serve(config: Path | None, host: str, port: int, workers: int) -> None:
     """Serve webhooks, the dashboard, metrics and the HTTP API, for a host without Flask."""
