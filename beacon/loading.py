@@ -24,10 +24,11 @@ def load_setting(value: object, *, folder: Path, at: str) -> Any:
     return load_object(value, folder=folder, at=at) if isinstance(value, str) else value
 
 
-def load_port(value: object, method: str, *, folder: Path, at: str) -> Any:
-    """An instance that has `method`, from a setting that names it or its class."""
+def load_port(value: object, *methods: str, folder: Path, at: str) -> Any:
+    """An instance that has `methods`, from a setting that names it or its class."""
     found = load_setting(value, folder=folder, at=at)
     instance = found() if isinstance(found, type) else found
-    if not callable(getattr(instance, method, None)):
-        raise ConfigError(f"{at}: {type(instance).__name__} has no {method}() method")
+    for method in methods:
+        if not callable(getattr(instance, method, None)):
+            raise ConfigError(f"{at}: {type(instance).__name__} has no {method}() method")
     return instance

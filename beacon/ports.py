@@ -5,7 +5,6 @@ from typing import NamedTuple, Protocol
 
 from beacon.catalog import NotificationType
 from beacon.enums import Channel
-from beacon.lanes import Batch
 from beacon.preference import NotificationPreference
 from beacon.templates import Renderer
 
@@ -65,6 +64,14 @@ class DedupStore(Protocol):
 
 
 class QueueBackend(Protocol):
-    """Hands batch ids to workers. It may lose or repeat one: PostgreSQL owns the work."""
+    """Hands short messages to workers. It may lose, repeat or reorder them: PostgreSQL owns the work.
 
-    def publish(self, batch: Batch) -> None: ...
+    `receive` runs on a thread of its own, beside `publish`. Both raise ConnectionError when the queue is down.
+    """
+
+    def publish(self, message: str) -> None: ...
+
+    def receive(self, seconds: float) -> Sequence[str]:
+        """Wait up to `seconds` for messages, and acknowledge those returned."""
+
+    def close(self) -> None: ...

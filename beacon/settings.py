@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, SecretStr, model_validator
 
+from beacon.brokers import Broker, broker_of
 from beacon.catalog import NotificationType, type_name
 from beacon.encryption import decode_key
 from beacon.enums import Channel
@@ -23,7 +24,7 @@ def _clear_password(url: SecretStr) -> SecretStr:
     ends = "/" if text.startswith("postgres") else "/#?"
     host = r"(?:\[[^]@/]*\]|[^:@/,?]*)(?::\d*)?"
     shape = rf"[\w+]+://(?:[^@{ends}]*@)?{host}(?:,{host})*(?:/[^@?]*)?(?:\?.*)?"
-    if re.match(r"(postgres|redis)[\w+]*://", text) and not re.fullmatch(shape, text.strip()):
+    if re.match(r"(postgres|redis|amqp|kafka)[\w+]*://", text) and not re.fullmatch(shape, text.strip()):
         raise ValueError(
             "write it as scheme://user:password@host:port/name, with the password percent-encoded"
         )
@@ -33,6 +34,17 @@ def _clear_password(url: SecretStr) -> SecretStr:
 def _postgres_url(url: SecretStr) -> SecretStr:
     """SQLAlchemy's `postgresql+driver://` is taken too, so the host's own URL can be reused."""
     return SecretStr(re.sub(r"^postgres(ql)?(\+\w+)?://", "postgresql://", url.get_secret_value()))
+
+
+def _broker_url(url: SecretStr) -> SecretStr:
+    broker_of(url.get_secret_value())
+    return url
+
+
+def _redis_url(url: SecretStr) -> SecretStr:
+    if not url.get_secret_value().startswith(("redis://", "rediss://")):
+        raise ValueError("begin it with redis:// or rediss://")
+    return url
 
 
 def _key(key: SecretStr) -> SecretStr:
@@ -94,7 +106,10 @@ class ChannelProviders(Options):
 
 class Settings(Options):
     database_url: Annotated[SecretStr, AfterValidator(_postgres_url), AfterValidator(_clear_password)]
-    broker_url: Annotated[SecretStr, AfterValidator(_clear_password)] | None = None
+    broker_url: Annotated[SecretStr, AfterValidator(_broker_url), AfterValidator(_clear_password)] | None = (
+        None
+    )
+    redis_url: Annotated[SecretStr, AfterValidator(_redis_url), AfterValidator(_clear_password)] | None = None
     public_url: Url | None = None
     admin_token: Annotated[SecretStr, Field(min_length=16)] | None = None
     encryption_keys: Annotated[list[Annotated[SecretStr, AfterValidator(_key)]], Field(min_length=1)]
@@ -108,6 +123,7 @@ class Settings(Options):
     user_source: Any = None
     status_hook: Any = None
     dedup_store: Any = None
+    queue_backend: Any = None
 
     template_engine: Literal["plain", "jinja"] = "plain"
     templates: ConfigPath = Field(default=Path("templates"), validate_default=True)
@@ -131,6 +147,18 @@ class Settings(Options):
     def channels(self) -> set[Channel]:
         """Those that can be sent on."""
         return {*self.providers, Channel.INBOX, Channel.NOTIFIER}
+
+    @property
+    def broker(self) -> Broker:
+        if self.broker_url:
+            return broker_of(self.broker_url.get_secret_value())
+        return Broker.NONE if self.queue_backend is None else Broker.OWN
+
+    @model_validator(mode="after")
+    def _one_queue(self) -> Self:
+        if self.broker_url and self.queue_backend is not None:
+            raise ValueError("queue-backend: set this or broker-url, not both")
+        return self
 
     @model_validator(mode="after")
     def _providers_have_known_keys(self) -> Self:

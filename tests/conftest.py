@@ -2,7 +2,7 @@
 
 import pytest
 
-from beacon.embedded import Postgres, Redis
+from beacon.embedded import Postgres
 from tests.system import System
 
 
@@ -14,10 +14,10 @@ def postgres():
 
 @pytest.fixture(scope="session")
 def make_system(postgres, tmp_path_factory):
-    """Makes a System with a database, Redis and sandbox of its own. Use it as a context manager."""
+    """Makes a System with a database, broker and sandbox of its own. Use it as a context manager."""
 
     def make(**settings):
-        return System(tmp_path_factory.mktemp("host"), postgres, Redis(), **settings)
+        return System(tmp_path_factory.mktemp("host"), postgres, **settings)
 
     return make
 

@@ -17,9 +17,10 @@ from sqlalchemy import create_engine
 
 from beacon import Beacon, NotificationRequest, Status
 from beacon.demo.web import serve_process, wait_for_port
-from beacon.embedded import celery_process, free_port, wait_until
+from beacon.embedded import beacon_process, celery_process, free_port, wait_until
 from beacon.encryption import generate_key
 from beacon.sandbox import Sandbox
+from tests.servers import BACKENDS
 
 TYPES = "otp security_alert payment_failed system_alert payment_receipt order_confirmation promo engagement"
 TEMPLATE = {
@@ -49,10 +50,10 @@ class System:
     `beacon serve` at `public_url` and the sandbox posts to it. `fallbacks` adds Termii and Mailgun.
     """
 
-    def __init__(self, folder, postgres, redis, receipts=False, fallbacks=False, **settings):
-        self.folder, self.postgres, self.redis = folder, postgres, redis
+    def __init__(self, folder, postgres, backend="redis", receipts=False, fallbacks=False, **settings):
+        self.folder, self.postgres, self._backend = folder, postgres, backend
         self.config = folder / "beacon.yaml"
-        self.workers = []
+        self.workers, self.beat = [], None
         self._receipts, self._fallbacks = receipts, fallbacks
         self._changes = settings
         self._stack = ExitStack()
@@ -60,7 +61,7 @@ class System:
     def __enter__(self):
         with ExitStack() as stack:
             self.database_url = self.postgres.create_database()
-            stack.enter_context(self.redis)
+            self.broker = stack.enter_context(BACKENDS[self._backend]())
             self.sandbox = stack.enter_context(Sandbox())
             self.env = {"HOST_DATABASE_URL": self.database_url}
             shutil.copytree(Path(__file__).with_name("host"), self.folder, dirs_exist_ok=True)
@@ -68,7 +69,7 @@ class System:
                 self.template(name, TEMPLATE)
             self.settings = {
                 "database-url": self.database_url,
-                "broker-url": self.redis.url,
+                "broker-url": self.broker and self.broker.url,
                 "encryption-keys": [generate_key()],
                 "resolver": "host_app:Preferences",
                 "dead-letter-hook": "host_app:on_dead_letter",
@@ -113,16 +114,24 @@ class System:
 
     def celery(self, what, *arguments):
         log = self.folder / f"{unique(what)}.log"
-        process = self._stack.enter_context(
-            celery_process(what, self.config, *arguments, log=log, env=self.env)
-        )
+        return self._run(celery_process(what, self.config, *arguments, log=log, env=self.env))
+
+    def _run(self, process):
         self._stack.callback(process.kill)
+        process.start()
         return process
 
+    def _start_worker(self, arguments):
+        if self.beacon.settings.broker.runs_celery:
+            return self.celery("worker", "-n", unique("worker"), *arguments)
+        log = self.folder / f"{unique('worker')}.log"
+        return self._run(beacon_process(self.config, "worker", *arguments, log=log, env=self.env))
+
     def start_workers(self, *arguments, count=1):
-        """Start beat and workers, and wait until a relay has run."""
-        self.beat = self.celery("beat")
-        self.workers += [self.celery("worker", "-n", unique("worker"), *arguments) for _ in range(count)]
+        """Start the backend's kind of workers, and beat if they need it, and wait until a relay has run."""
+        if self.beacon.settings.broker.runs_celery:
+            self.beat = self.celery("beat")
+        self.workers += [self._start_worker(arguments) for _ in range(count)]
         self.worker = self.workers[-1]
         try:
             self.wait(lambda: self.sql("SELECT FROM beacon.worker") or not self.worker.running, "a relay", 60)

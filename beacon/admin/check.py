@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal
+from uuid import uuid4
 
 from alembic.script import ScriptDirectory
 from celery import Celery
@@ -14,15 +15,17 @@ from celery import Celery
 from beacon import migrations
 from beacon.admin import queries
 from beacon.admin.queries_records import RELAY_SILENCE
+from beacon.brokers import Broker
 from beacon.catalog import Catalog
 from beacon.client import Beacon
 from beacon.enums import Channel
 from beacon.errors import ConfigError, Corrupt, DatabaseUnavailable, describe
-from beacon.lanes import ROUTING
+from beacon.lanes import LANES, ROUTING, Batch
 from beacon.pipeline.runtime import Runtime
 from beacon.provider_setup import open_configured
 from beacon.tasks import Tasks
 from beacon.tasks.config import queue_name
+from beacon.worker.link import Link, open_backend
 
 _SEE_THE_KEY = "correct that key in the config file, or set its environment variable"
 _START_WORKER = "run `celery -A beacon worker` with this config"
@@ -47,6 +50,9 @@ class Finding:
     fix: str | None = None
 
 
+_NO_WORKER = Finding("workers", "problem", "none is alive", "run `beacon worker` with this config")
+
+
 def check(config: Path | None) -> list[Finding]:
     try:
         beacon = Beacon.from_config(config)
@@ -69,6 +75,8 @@ class _Checks:
         yield from self._config()
         yield (database := self._database())
         yield (broker := self._broker())
+        if self._settings.redis_url or self._settings.dedup_store:
+            yield _attempt("marks", self._marks, "start their store, or correct `redis-url` or `dedup-store`")
         if usable := database.result == "ok":
             fix = "add the key that was in use before to `encryption-keys`, after the first"
             yield _attempt("encryption key", self._keys, fix)
@@ -124,12 +132,25 @@ class _Checks:
         return Tasks(self._beacon).app
 
     def _broker(self) -> Finding:
-        def connect() -> str:
-            with self._celery.connection() as connection:
-                connection.ensure_connection(max_retries=0)
-            return "it answers"
+        broker = self._settings.broker
 
-        return _attempt("broker", connect, "start Redis, or correct `broker-url`")
+        def connect() -> str:
+            if broker.runs_celery:
+                with self._celery.connection() as connection:
+                    connection.ensure_connection(max_retries=0)
+            elif backend := open_backend(self._runtime):
+                with closing(backend):
+                    Link(backend).publish(Batch(str(uuid4()), LANES[0]))  # no such batch, so nothing is done
+            else:
+                return "none is needed: `beacon worker` works on PostgreSQL alone"
+            return f"{broker} answers"
+
+        key = "queue-backend" if broker is Broker.OWN else "broker-url"
+        return _attempt("broker", connect, f"start {broker}, or correct `{key}`")
+
+    def _marks(self) -> str:
+        self._runtime.marks.close(str(uuid4()))
+        return "their store answers"
 
     def _keys(self) -> str:
         keyring = self._beacon.payloads.keyring
@@ -147,6 +168,9 @@ class _Checks:
         with self._beacon.database.transaction() as transaction:
             workers, age = queries.pulse(transaction)
         ticking = age is not None and age < RELAY_SILENCE
+        if not self._settings.broker.runs_celery:
+            yield Finding("workers", "ok", f"{workers} alive") if ticking else _NO_WORKER
+            return
         if not ticking:
             before, until = self._ticks_waiting(), time.monotonic() + _ANSWER_WITHIN
             workers = len(self._celery.control.ping(timeout=_ANSWER_WITHIN))
@@ -167,10 +191,8 @@ class _Checks:
     def _ticks_waiting(self) -> int:
         with self._celery.connection() as connection:
             # Not passive: on Redis that looks for the queue without our key prefix. This writes nothing there.
-            channel = connection.default_channel
-            return int(
-                channel.queue_declare(queue_name(ROUTING), durable=True, auto_delete=False).message_count
-            )
+            queue = self._celery.amqp.queues[queue_name(ROUTING)].bind(connection.default_channel)
+            return int(queue.queue_declare().message_count)
 
     def _resolver(self, database: bool) -> Finding:
         if self._settings.resolver is None:

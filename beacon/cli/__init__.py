@@ -10,6 +10,7 @@ from beacon.cli.items import items
 from beacon.cli.serve import serve
 from beacon.cli.subscriptions import subscriptions
 from beacon.cli.suppressions import suppressions
+from beacon.cli.worker import worker
 from beacon.demo.command import demo
 from beacon.errors import BeaconError
 from beacon.sandbox.command import sandbox
@@ -38,6 +39,7 @@ for command in (
     demo,
     setup.init,
     setup.migrate,
+    worker,
     care.grants,
     care.keys,
     care.forget,

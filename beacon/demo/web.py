@@ -1,22 +1,16 @@
 """`beacon serve` as a child process."""
 
 import socket
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from beacon.embedded import Process, wait_until
+from beacon.embedded import Process, beacon_process, wait_until
 from beacon.embedded.ports import HOST
 
 
 def serve_process(config: Path, port: int, env: Mapping[str, str] | None = None) -> Process:
     """Not yet started. It logs beside `config`."""
-    return Process(
-        [sys.executable, "-m", "beacon", "serve", "--port", str(port)],
-        env={**(env or {}), "BEACON_CONFIG": str(config)},
-        cwd=config.parent,
-        log=config.with_name("web.log"),
-    )
+    return beacon_process(config, "serve", "--port", str(port), log=config.with_name("web.log"), env=env)
 
 
 def wait_for_port(process: Process, port: int) -> None:

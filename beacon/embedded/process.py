@@ -169,6 +169,19 @@ def _alive(process: psutil.Process) -> bool:
         return False
 
 
+def beacon_process(
+    config: Path, *arguments: str, log: Path, env: Mapping[str, str] | None = None, module: str = "beacon"
+) -> Process:
+    """A command that runs with this config, in its folder. Not yet started."""
+    config = config.absolute()
+    return Process(
+        [sys.executable, "-m", module, *arguments],
+        env={**(env or {}), "BEACON_CONFIG": str(config)},
+        cwd=config.parent,
+        log=log,
+    )
+
+
 def celery_process(
     what: Literal["worker", "beat"],
     config: Path,
@@ -177,10 +190,5 @@ def celery_process(
     env: Mapping[str, str] | None = None,
 ) -> Process:
     """`celery -A beacon worker` or `beat`, not yet started. By default it logs beside `config`."""
-    config = config.absolute()
-    return Process(
-        [sys.executable, "-m", "celery", "-A", "beacon", what, *extra_args],
-        env={**(env or {}), "BEACON_CONFIG": str(config)},
-        cwd=config.parent,
-        log=log or config.with_name(f"{what}.log"),
-    )
+    log = log or config.absolute().with_name(f"{what}.log")
+    return beacon_process(config, "-A", "beacon", what, *extra_args, log=log, env=env, module="celery")

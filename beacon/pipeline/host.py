@@ -43,13 +43,13 @@ class Host:
             raise ConfigError("app: name a Flask app, a function that returns one, or `django`")
         return _flask_context(app)
 
-    def port(self, key: str, method: str) -> Any:
+    def port(self, key: str, *methods: str) -> Any:
         """The object set under `key`, or None."""
         value = getattr(self._settings, key.replace("-", "_"))
         if value is None:
             return None
         with self.context():
-            return load_port(value, method, folder=self._folder, at=key)
+            return load_port(value, *methods, folder=self._folder, at=key)
 
     def hook(self, key: str) -> Callable[..., object] | None:
         with self.context():

@@ -4,12 +4,12 @@ It runs none of the host's code and calls no provider, so nothing can hang it.
 """
 
 import time
+from collections.abc import Callable
 
 from beacon.lanes import ALONE, LANES, Batch, Lane, Slots
 from beacon.pipeline.conflicts import keep_conflicts
 from beacon.pipeline.rescue import rescue
 from beacon.pipeline.runtime import Runtime
-from beacon.ports import QueueBackend
 from beacon.store import admission, cluster, history, queue
 from beacon.store.queue import OUTBOX
 
@@ -26,10 +26,16 @@ _WATCHED = (*LANES, *(Lane(OUTBOX, rank) for rank in range(ALONE)))
 
 
 class Relay:
-    def __init__(self, runtime: Runtime, backend: QueueBackend) -> None:
+    def __init__(
+        self, runtime: Runtime, publish: Callable[[Batch], None], own_slots: Callable[[], Slots] | None = None
+    ) -> None:
+        """Relays take turns to fill all workers' slots. One with `own_slots` fills only those, and never yields."""
         self._runtime = runtime
-        self._backend = backend
+        self._publish = publish
+        self._own_slots = own_slots
+        self._turn = 0
         self._slots = 1
+        self._pause = _IDLE_PAUSE
         self._starts: dict[Lane, float] = {}
         self._served: dict[Lane, float] = {}
         self._next_sweep = 0.0
@@ -37,18 +43,28 @@ class Relay:
 
     def run(self) -> None:
         """Keep looking until the next tick's relay takes over."""
-        with self._runtime.database.transaction() as transaction:
-            turn, self._slots = cluster.next_turn(transaction)
-            history.relay_ran(transaction, status_hook=self._runtime.settings.status_hook is not None)
+        self.take_turn()
         # With very few slots, staying would starve the work that it publishes.
         until = time.monotonic() + (_LONGEST_RUN if self._slots > 2 else 0)
-        pause = _IDLE_PAUSE
-        while (look := self._look()).turn == turn:
-            soon = self._dispatch(look.heads)
-            if time.monotonic() > until:
-                return
-            pause = min(max(pause * 1.3, _EAGER_PAUSE), _IDLE_PAUSE) if soon is None else soon
+        while (pause := self.poll()) is not None and time.monotonic() < until:
             time.sleep(pause)
+
+    def take_turn(self) -> None:
+        with self._runtime.database.transaction() as transaction:
+            self._turn, self._slots = cluster.next_turn(transaction)
+            history.relay_ran(transaction, status_hook=self._runtime.settings.status_hook is not None)
+
+    def poll(self) -> float | None:
+        """Look once, and publish. Returns how soon to look again, or None if another relay has taken over."""
+        look = self._look()
+        if look.turn != self._turn and not self._own_slots:
+            return None
+        soon = self._dispatch(look.heads) if look.heads else None
+        if time.monotonic() >= self._next_rescue:
+            self._next_rescue = time.monotonic() + _RESCUE_EVERY
+            self._take_back([each for each in self._in_flight() if each.overdue])
+        self._pause = min(max(self._pause * 1.3, _EAGER_PAUSE), _IDLE_PAUSE) if soon is None else soon
+        return self._pause
 
     def _look(self) -> queue.Look:
         """Look from where each lane was last seen, and sweep from the start as often as is cheap.
@@ -67,12 +83,10 @@ class Relay:
 
     def _dispatch(self, heads: dict[Lane, float]) -> float | None:
         """Publish what there is room for. If there was any, returns how soon to look again."""
-        if not heads and time.monotonic() < self._next_rescue:
-            return None
-        self._next_rescue = time.monotonic() + _RESCUE_EVERY
-        with self._runtime.database.autocommit() as connection:
-            in_flight = queue.in_flight(connection)
-        slots = Slots(self._slots, (each.batch.lane for each in in_flight if not each.overdue))
+        if self._own_slots:
+            slots = self._own_slots()
+        else:
+            slots = Slots(self._slots, (each.batch.lane for each in self._in_flight() if not each.overdue))
         pause = None
         # Within a rank, the lane that was served longest ago goes first.
         for lane in sorted(heads, key=lambda lane: (lane.rank, self._served.get(lane, 0))):
@@ -81,7 +95,7 @@ class Relay:
                 self._served[lane] = time.monotonic()
                 if batch:
                     slots.take(batch.lane)
-                    self._backend.publish(batch)
+                    self._publish(batch)
                 if size < self._runtime.batch_size(lane):
                     # A small batch comes back at once for its next stage, and someone may be waiting for it.
                     pause = _EAGER_PAUSE if pause is None else pause
@@ -89,8 +103,11 @@ class Relay:
                 pause = 0.0
                 if size > _QUICK_TO_TAKE:  # something urgent may have come meanwhile
                     break
-        self._take_back([each for each in in_flight if each.overdue])
         return pause
+
+    def _in_flight(self) -> list[queue.InFlight]:
+        with self._runtime.database.autocommit() as connection:
+            return queue.in_flight(connection)
 
     def _take(self, lane: Lane, head: float) -> tuple[Batch | None, int]:
         with self._runtime.database.transaction() as transaction:

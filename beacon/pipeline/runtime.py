@@ -1,5 +1,6 @@
 """Everything that a worker process holds. Connections open on first use, after any fork."""
 
+import gc
 import math
 import time
 from collections.abc import Callable
@@ -7,9 +8,10 @@ from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from itertools import chain
 
+from beacon.brokers import Broker
 from beacon.client import Beacon
 from beacon.enums import Channel
-from beacon.errors import ConfigError, MissingKey
+from beacon.errors import MissingKey
 from beacon.lanes import BATCH_SIZE, Lane
 from beacon.message import Message, Outcome
 from beacon.pipeline.host import Host
@@ -22,6 +24,7 @@ from beacon.providers.bulk import BulkProvider
 from beacon.quiet_hours import QuietHours
 from beacon.settlement import Receipts
 from beacon.store import cluster
+from beacon.store.marks import PostgresMarks
 from beacon.watch.notifiers import open_notifiers
 
 _CHECK_IN_EVERY = 2.0
@@ -51,6 +54,13 @@ class Runtime:
             self.host.status_hook,
         )
 
+    def prepare_to_fork(self) -> None:
+        """What is loaded now is shared by a pool's processes."""
+        self.load()
+        import beacon.providers.engine  # noqa: F401
+
+        gc.freeze()
+
     @cached_property
     def providers(self) -> dict[Channel, list[Provider]]:
         """Each channel's providers, the primary first."""
@@ -70,12 +80,12 @@ class Runtime:
 
     @cached_property
     def marks(self) -> DedupStore:
-        store: DedupStore | None = self.host.port("dedup-store", "claim")
+        store: DedupStore | None = self.host.port("dedup-store", "open", "claim", "record", "fence", "close")
         if store:
             return store
-        if self.settings.broker_url is None:
-            raise ConfigError("broker-url: this key is required to run workers")
-        return RedisMarks(self.settings.broker_url.get_secret_value())
+        settings = self.settings
+        url = settings.redis_url or (settings.broker_url if settings.broker is Broker.REDIS else None)
+        return RedisMarks(url.get_secret_value()) if url else PostgresMarks(self.database)
 
     @cached_property
     def receipts(self) -> dict[str, Receipts]:

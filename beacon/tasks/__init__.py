@@ -1,7 +1,5 @@
 """The Celery application: thin tasks over the pipeline's functions."""
 
-import gc
-import logging
 import sys
 from functools import cached_property
 from typing import Any
@@ -10,16 +8,22 @@ from celery import Celery, signals
 from kombu.exceptions import OperationalError
 
 from beacon.client import Beacon
-from beacon.errors import BeaconError, DatabaseError, trace
+from beacon.errors import BeaconError, trace
 from beacon.lanes import DEAD_LETTERS, Batch
-from beacon.pipeline.duties import STEPS, Duty, Step, duties
+from beacon.pipeline.duties import STEPS, TICK, Duty, Step, duties, limits, waiting_out
+from beacon.pipeline.relay import Relay
 from beacon.pipeline.runtime import Runtime
-from beacon.tasks.config import OwnSettingsOnly, broker_priority, configure, queue_name
+from beacon.tasks.config import (
+    ACKNOWLEDGE_WITHIN,
+    PUBLISHING,
+    OwnSettingsOnly,
+    broker_priority,
+    configure,
+    queue_name,
+)
 from beacon.tasks.flower import DeadLetters, dead_letters_in, errors_made_safe, listen_on_loopback
 from beacon.tasks.heartbeat import keep_heartbeat
 from beacon.tasks.shutdown import sigterm_deferred
-
-log = logging.getLogger("beacon")
 
 
 class Tasks:
@@ -29,7 +33,10 @@ class Tasks:
         self.app = Celery("beacon", set_as_current=False, fixups=[], loader=OwnSettingsOnly)
         self._beacon = beacon
         self._slots = 1
-        due = duties(beacon.settings)
+        relay = Duty(
+            "beacon.relay", TICK, lambda each: Relay(each, self.publish).run(), limits(beacon.settings)
+        )
+        due = [relay, *duties(beacon.settings)]
         configure(self.app, beacon, due)
         for duty in due:
             self._register_duty(duty)
@@ -44,14 +51,17 @@ class Tasks:
         return Runtime(self._beacon)
 
     def publish(self, batch: Batch) -> None:
-        self.app.send_task(
-            STEPS[batch.lane.stage].name,
-            (batch.id,),
-            queue=queue_name(batch.lane.stage),
-            priority=broker_priority(batch.lane.rank),
-            ignore_result=True,
-            retry=False,
-        )
+        try:
+            self.app.send_task(
+                STEPS[batch.lane.stage].name,
+                (batch.id,),
+                queue=queue_name(batch.lane.stage),
+                priority=broker_priority(self._beacon.settings.broker, batch.lane.rank),
+                ignore_result=True,
+                **PUBLISHING,
+            )
+        except (OperationalError, TimeoutError):
+            raise ConnectionError from None
 
     def _start(self, instance: Any, **_: object) -> None:
         """Runs before the pool forks, so the children share what is loaded."""
@@ -59,26 +69,26 @@ class Tasks:
             return
         self._slots = instance.max_concurrency or instance.concurrency
         try:
-            self.runtime.load()
+            self.runtime.prepare_to_fork()
         except Exception as error:  # Celery would log a signal handler's error, and go on
             print(f"beacon: {error}" if isinstance(error, BeaconError) else trace(error), file=sys.__stderr__)
             raise SystemExit(1) from None
-        import beacon.providers.engine  # noqa: F401
-
-        gc.freeze()
 
     def _register_duty(self, duty: Duty) -> None:
         def tick(task: Any) -> None:
-            try:
+            with waiting_out(duty.name):
                 self.runtime.check_in(task.request.hostname, self._slots)
-                duty.run(self.runtime, self)
-            except DatabaseError as error:
-                log.error("%s is waiting: %s", duty.name, error)
-            except (ConnectionError, OperationalError):
-                log.error("%s is waiting: the broker can't be reached", duty.name)
+                duty.run(self.runtime)
 
-        limits = {"soft_time_limit": duty.time_limit, "time_limit": duty.time_limit and duty.time_limit + 60}
-        self.app.task(name=duty.name, bind=True, shared=False, send_events=False, **limits)(tick)
+        self.app.task(
+            name=duty.name,
+            bind=True,
+            shared=False,
+            send_events=False,
+            soft_time_limit=duty.limits.soft,
+            time_limit=duty.limits.hard,
+            acks_late=duty.limits.hard < ACKNOWLEDGE_WITHIN,
+        )(tick)
 
     def _register_step(self, step: Step) -> None:
         def run(task: Any, batch_id: str) -> None:
@@ -88,7 +98,7 @@ class Tasks:
                     dead = step is STEPS[DEAD_LETTERS] and dead_letters_in(self.runtime.database, batch_id)
                     retry = step.run(self.runtime, batch_id)
                 if retry:
-                    raise task.retry(args=(retry.batch.id,), countdown=retry.countdown, retry=False)
+                    raise task.retry(args=(retry.batch.id,), countdown=retry.countdown, **PUBLISHING)
                 if dead:
                     raise dead
 

@@ -109,7 +109,7 @@ class FullKit(Kit):
         runtime = self._runtime
         keep_up(runtime)
         if not (batches := self._queue.take_due(self._time())):
-            Relay(runtime, self._queue).run()  # with no worker checked in, it looks once
+            Relay(runtime, self._queue.publish).run()  # with no worker checked in, it looks once
             batches = self._queue.take_due(self._time())
         for batch in batches:
             if retry := STEPS[batch.lane.stage].run(runtime, batch.id):

@@ -40,7 +40,7 @@ class MemoryMarks:
 
     def fence(self, lease: str) -> Marks:
         self._fenced.add(lease)
-        return Marks(dict(self._marks.get(lease, {})), complete=True)
+        return Marks(dict(self._marks.get(lease, {})), complete=lease in self._marks)
 
     def close(self, lease: str) -> None:
         self._marks.pop(lease, None)

@@ -46,7 +46,7 @@ class Stack:
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}",
             "BEACON_CONFIG": str(self.config),
             "DATABASE_URL": self.database_url,
-            "REDIS_URL": self.system.redis.url,
+            "REDIS_URL": self.system.broker.url,
         }
         env.pop("FLOWER_ADDRESS", None)  # which leaves Flower to Beacon's default
         if "FLOWER_PORT" in env:
@@ -154,7 +154,7 @@ def test_flower_shows_workers_retries_and_dead_letters_but_no_tick_address_or_se
     pages = {path: flower.get(path).raise_for_status().text for path in paths}
     assert worker in pages["/workers?json=1"] and "worker_concurrency" in pages[f"/worker/{worker}"]
     private = [retried[1:], refused[1:], code, *SECRETS.values()]
-    private += [urlsplit(url).password for url in (system.redis.url, stack.database_url)]
+    private += [urlsplit(url).password for url in (system.broker.url, stack.database_url)]
     private.append(system.settings["providers"]["sms"]["primary"]["auth-token"])
     pages |= {name: process.output for name, process in stack.processes.items()}
     assert [(path, text) for path, page in pages.items() for text in private if text in page] == []

@@ -11,6 +11,7 @@ import click
 
 from tests.faults.faults import FAULTS
 from tests.faults.runner import Plan, run
+from tests.servers import BACKENDS
 
 MODES = {"off": [False], "on": [True], "both": [False, True]}
 
@@ -40,9 +41,10 @@ def play(plan):
 @click.option("--seed", default=1)
 @click.option("--receipts", type=click.Choice(list(MODES)), default="both")
 @click.option("--only", type=click.Choice(list(FAULTS)), multiple=True, help="Use just these faults.")
-def main(notifications, faults, seed, receipts, only):
+@click.option("--backend", type=click.Choice(list(BACKENDS)), default="redis")
+def main(notifications, faults, seed, receipts, only, backend):
     """Break real processes while notifications flow, and judge by what the providers received."""
-    plans = [Plan(notifications, faults, seed, mode, only or tuple(FAULTS)) for mode in MODES[receipts]]
+    plans = [Plan(notifications, faults, seed, backend, mode, only) for mode in MODES[receipts]]
     held = [play(plan) for plan in plans]
     raise SystemExit(0 if all(held) else 1)
 

@@ -12,6 +12,7 @@ import psutil
 import redis
 
 from beacon.embedded import Process
+from tests.servers import BACKENDS
 from tests.system import System
 
 LEASE = 4.0
@@ -67,12 +68,16 @@ def terminate_group(at):
 
 
 def flush_redis(at):
-    with redis.Redis.from_url(at.system.redis.url) as client:
+    with redis.Redis.from_url(at.system.broker.url) as client:
         client.flushall()
 
 
 def restart_redis(at):
-    _crash(at.system.redis, at.random)
+    _crash(at.system.broker, at.random)
+
+
+def restart_rabbitmq(at):
+    _crash(at.system.broker, at.random)
 
 
 def kill_worker_and_flush_redis(at):
@@ -129,6 +134,7 @@ class Fault(NamedTuple):
     stops_worker: bool = False
     loses_marks: bool = False
     loses_answers: bool = False
+    backends: tuple[str, ...] = tuple(BACKENDS)
 
     @property
     def name(self):
@@ -140,13 +146,14 @@ FAULTS = {
     for fault in (
         Fault(kill_child, stops_worker=True),
         Fault(kill_worker, stops_worker=True),
-        Fault(kill_beat),
+        Fault(kill_beat, backends=("redis", "rabbitmq")),
         Fault(freeze_worker, stops_worker=True),
         Fault(terminate_worker),
         Fault(terminate_group),
-        Fault(flush_redis, loses_marks=True),
-        Fault(restart_redis, loses_marks=True),
-        Fault(kill_worker_and_flush_redis, stops_worker=True, loses_marks=True),
+        Fault(flush_redis, loses_marks=True, backends=("redis",)),
+        Fault(restart_redis, loses_marks=True, backends=("redis",)),
+        Fault(kill_worker_and_flush_redis, stops_worker=True, loses_marks=True, backends=("redis",)),
+        Fault(restart_rabbitmq, backends=("rabbitmq",)),
         Fault(crash_postgres),
         Fault(hang, loses_answers=True),
         Fault(accept_and_hang, loses_answers=True),
@@ -155,6 +162,10 @@ FAULTS = {
         Fault(fail),
     )
 }
+
+
+def faults_of(backend):
+    return tuple(name for name, fault in FAULTS.items() if backend in fault.backends)
 
 
 class Strike(NamedTuple):

@@ -10,9 +10,9 @@ from random import Random
 
 import psutil
 
-from beacon.embedded import Postgres, Redis
+from beacon.embedded import Postgres
 from tests.faults import leases, stalls, workload
-from tests.faults.faults import FAULTS, LATENCY, LEASE, MAX_IN_FLIGHT, TIMEOUT, Strike, Target
+from tests.faults.faults import FAULTS, LATENCY, LEASE, MAX_IN_FLIGHT, TIMEOUT, Strike, Target, faults_of
 from tests.faults.judge import judge
 from tests.system import TEMPLATE, System
 
@@ -34,12 +34,13 @@ SELECT (SELECT count(*) FROM beacon.outbox) + (SELECT count(*) FROM beacon.notif
 @dataclass
 class Plan:
     notifications: int
-    faults: int = len(FAULTS)
+    faults: int
     seed: int = 1
+    backend: str = "redis"
     receipts: bool = False
     """Turns on receipts, and the fallback providers."""
-    only: tuple[str, ...] = tuple(FAULTS)
-    """The faults to draw from. Each is used once before any is used again."""
+    only: tuple[str, ...] = ()
+    """The faults to draw from, if not all of the backend's. Each is used once before any is used again."""
     kinds: tuple[workload.Kind, ...] = workload.KINDS
     settings: dict = field(default_factory=dict)
     patience: float = 45
@@ -52,7 +53,7 @@ def run(plan, folder, say=print):
     with (
         _quick_thread_switches(),
         Postgres() as postgres,
-        System(folder, postgres, Redis(), **extras, **SETTINGS | plan.settings) as system,
+        System(folder, postgres, plan.backend, **extras, **SETTINGS | plan.settings) as system,
     ):
         _start(system)
         host = workload.Host(system)
@@ -66,7 +67,7 @@ def run(plan, folder, say=print):
                 _let_catch_up(system)
             _drain(system, plan.patience)
         verdict = judge(system, host, strikes, stalled, receipts=plan.receipts)
-        ended = [each.log.name for each in (system.beat, *system.workers) if not each.running]
+        ended = [each.log.name for each in (system.beat, *system.workers) if each and not each.running]
         verdict.violations["processes that ended by themselves"] = ended
         return verdict
 
@@ -85,9 +86,9 @@ def _quick_thread_switches():
 def _script(plan):
     """The seed fixes the faults, their order and the transactions. The scheduler decides the rest."""
     random = Random(plan.seed)
-    names = []
+    names, among = [], plan.only or faults_of(plan.backend)
     for place in range(plan.faults):
-        names = names or random.sample(plan.only, len(plan.only))
+        names = names or random.sample(among, len(among))
         size = len(range(place, plan.notifications, plan.faults))
         yield FAULTS[names.pop()], workload.wave(random, size, plan.kinds), Random(random.random())
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.faults.faults import FAULTS
+from tests.faults.faults import faults_of
 from tests.faults.judge import Copy, Doubt, unexcused
 from tests.faults.runner import Plan, run
 from tests.faults.workload import KINDS
@@ -12,10 +12,11 @@ def plan(*only, **more):
     return Plan(600 * len(only), len(only), only=only, **more)
 
 
-def test_no_fault_loses_a_notification_or_repeats_more_than_was_in_flight(tmp_path):
-    verdict = run(plan(*FAULTS), tmp_path)
+@pytest.mark.parametrize("backend", ["redis", "postgresql", "rabbitmq"])
+def test_no_fault_loses_a_notification_or_repeats_more_than_was_in_flight(tmp_path, backend):
+    verdict = run(plan(*faults_of(backend), backend=backend), tmp_path)
     assert verdict.broken == {}
-    assert verdict.figures["notifications committed"] >= 600 * len(FAULTS)
+    assert verdict.figures["notifications committed"] >= 600 * len(faults_of(backend))
     assert verdict.figures["notifications rolled back"] > 0
     assert verdict.figures["duplicates"] > 0, "the faults met no request in flight"
 

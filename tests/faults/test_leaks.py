@@ -48,7 +48,7 @@ def test_the_search_sees_through_encodings(encode, before):
 def redis_commands(system):
     seen = []
     with (
-        redis.Redis.from_url(system.redis.url, encoding_errors="replace") as client,
+        redis.Redis.from_url(system.broker.url, encoding_errors="replace") as client,
         client.monitor() as monitor,
         repeating(lambda: monitor.connection.can_read(0.1) and seen.append(monitor.next_command())),
     ):

@@ -18,7 +18,7 @@ def launch(idle, monkeypatch):
     monkeypatch.syspath_prepend(idle.folder)
     monkeypatch.setenv("BEACON_CONFIG", str(idle.config))
     monkeypatch.setenv("DATABASE_URL", idle.database_url)
-    monkeypatch.setenv("REDIS_URL", idle.redis.url)
+    monkeypatch.setenv("REDIS_URL", idle.broker.url)
     monkeypatch.setenv("BEACON_KEY", idle.settings["encryption-keys"][0])
 
     def start(files):

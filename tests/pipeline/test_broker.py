@@ -47,7 +47,7 @@ def test_emptying_redis_loses_neither_published_tasks_nor_retries_nor_schedules(
         ]
     )
     small.wait(lambda: small.sandbox.requests(to=busy), "the slot to be held")
-    with Redis.from_url(small.redis.url) as redis:
+    with Redis.from_url(small.broker.url) as redis:
         redis.flushall()
     small.sandbox.recover()
 

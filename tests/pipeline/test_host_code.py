@@ -30,7 +30,7 @@ def host(make_system):
         },
     ) as system:
         (system.folder / "celeryconfig.py").write_text(CELERYCONFIG)
-        system.env["CELERY_BROKER_URL"] = system.redis.url.removesuffix("0") + "1"
+        system.env["CELERY_BROKER_URL"] = system.broker.url.removesuffix("0") + "1"
         system.env["CELERY_CONFIG_MODULE"] = "celeryconfig"
         system.second_beat = system.celery("beat")
         system.start_workers()
@@ -89,7 +89,7 @@ def test_celeryconfig_tunes_the_worker_but_cannot_redirect_it(host):
     conf = Tasks(host.beacon).app.conf
     assert conf.broker_transport_options["socket_timeout"] == 7
     assert conf.broker_transport_options["global_keyprefix"] == "beacon:"
-    assert (conf.broker_url, conf.task_always_eager) == (host.redis.url, False)
+    assert (conf.broker_url, conf.task_always_eager) == (host.broker.url, False)
 
 
 def test_beacons_app_neither_becomes_the_current_one_nor_lends_its_tasks(host):

@@ -1,10 +1,15 @@
+import pytest
+
 from beacon import Beacon, Recipient, Status
 from beacon.encryption import generate_key
 from tests.system import new_phone
 
 
-def test_users_whose_resolver_hangs_or_dies_become_dead_letters_and_their_neighbours_are_sent(make_system):
-    with make_system(lease="1500ms") as system:
+@pytest.mark.parametrize("backend", ["redis", "postgresql"])
+def test_users_whose_resolver_hangs_or_dies_become_dead_letters_and_their_neighbours_are_sent(
+    make_system, backend
+):
+    with make_system(backend=backend, lease="1500ms") as system:
         batches = {
             trouble: system.send_all(
                 system.request(user_id=system.user(phone=new_phone(), trouble=each), priority=priority)

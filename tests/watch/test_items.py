@@ -12,7 +12,7 @@ from flask import Flask, abort, redirect
 from beacon import ConfigError
 from beacon.cli.items import items as command
 from beacon.demo.web import wait_for_port
-from beacon.embedded import Postgres, Process, Redis, free_port
+from beacon.embedded import Postgres, Process, free_port
 from beacon.watch.subscription import Filter
 from tests.system import System
 
@@ -23,7 +23,7 @@ BODY = {"notifier": "log", "filters": [{"name": "price", "type": "int", "operato
 @pytest.fixture(scope="module")
 def host(tmp_path_factory):
     """With a PostgreSQL of its own, since one test stops it."""
-    with Postgres() as postgres, System(tmp_path_factory.mktemp("host"), postgres, Redis()) as system:
+    with Postgres() as postgres, System(tmp_path_factory.mktemp("host"), postgres) as system:
         for id in IDS:
             store(system, id, {"Name": id})
         yield system

@@ -46,7 +46,7 @@ def watching(make_system, receiver):
         notifiers = {
             "hook": {"name": "webhook", "url": f"{url}/items?from=beacon", "secret": SECRET},
             "stuck": {"name": "webhook", "url": f"{url}/hangs", "secret": SECRET},
-            "feed": {"name": "redis-stream", "url": system.redis.url, "stream": "matches"},
+            "feed": {"name": "redis-stream", "url": system.broker.url, "stream": "matches"},
         }
         return {"notifiers": notifiers}
 
@@ -109,7 +109,7 @@ def test_a_webhook_that_refuses_makes_a_dead_letter(watching, receiver):
 
 def test_a_stream_gets_its_entry_while_a_webhook_in_the_same_batch_hangs(watching, receiver):
     stuck, _ = match(watching, {"notifier": "stuck"}, {"notifier": "feed"})
-    [(_, entry)] = watching.wait(lambda: redis.from_url(watching.redis.url).xrange("matches"), "the entry")
+    [(_, entry)] = watching.wait(lambda: redis.from_url(watching.broker.url).xrange("matches"), "the entry")
     assert json.loads(entry[b"json"])["id"] == entry[b"id"].decode()
     assert watching.beacon.status(stuck).status is Status.QUEUED
     receiver.released.set()

@@ -1,0 +1,25 @@
+"""`beacon worker`."""
+
+import logging
+
+import click
+
+from beacon.cli.common import configured
+
+
+@click.command()
+@click.option("--concurrency", type=click.IntRange(1), help="Processes. Default: 8, plus 2 a core, up to 32.")
+@click.option(
+    "--loglevel",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default="warning",
+    show_default=True,
+)
+def worker(concurrency: int | None, loglevel: str) -> None:
+    """Run the pipeline without Celery: on PostgreSQL alone, Kafka or your own queue."""
+    from beacon.pipeline.duties import SLOTS
+    from beacon.pipeline.runtime import Runtime
+    from beacon.worker import Worker
+
+    logging.basicConfig(level=loglevel.upper(), format="%(asctime)s %(levelname)s %(process)d %(message)s")
+    Worker(Runtime(configured()), concurrency or SLOTS).run()

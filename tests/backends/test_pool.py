@@ -1,0 +1,39 @@
+import os
+import time
+from contextlib import closing, suppress
+
+import pytest
+
+from beacon.embedded import wait_until
+from beacon.pipeline.duties import Limits
+from beacon.worker.pool import Pool
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+
+
+def work(job):
+    if job == "die":
+        os._exit(1)
+    if job in ("hang", "refuse"):
+        with suppress(TimeoutError):
+            time.sleep(60)
+        time.sleep(60 if job == "refuse" else 0)
+    return os.getpid()
+
+
+@pytest.mark.parametrize(
+    ("job", "survives"), [("work", True), ("hang", True), ("refuse", False), ("die", False)]
+)
+def test_a_job_that_hangs_is_interrupted_and_a_process_that_dies_or_refuses_is_replaced(job, survives):
+    def run(job):
+        results = []
+        assert pool.start(job, Limits(0.3, 1.5))
+        assert not pool.start("another", Limits(1, 1))
+        wait_until(lambda: results.extend(pool.wait(0.05)) or not pool.running, 10)
+        return results
+
+    with closing(Pool(1, work)) as pool:
+        first = run("work")
+        assert run(job) == (first if survives else [])
+        [pid] = run("work")
+        assert ([pid] == first) is survives
