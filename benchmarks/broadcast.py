@@ -62,7 +62,7 @@ def main(users: int) -> None:
         def recorded() -> int:
             return beacon.broadcast_progress("offer").deliveries.get(Status.SENT, 0)
 
-        with deployment.workers(Path(name), postgres.url) as workers:
+        with deployment.workers(beacon) as workers:
             memory = Memory(workers)
             with psycopg.connect(postgres.url) as host:
                 beacon.broadcast(

@@ -1,14 +1,15 @@
 """Beacon as the benchmarks run it: default settings, and a worker and beat with no flags."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import psycopg
 import yaml
 
 from beacon import Beacon, NotificationPreference, NotificationRequest
-from beacon.embedded import Process, celery_process, wait_until
+from beacon.brokers import Broker
+from beacon.embedded import Process, beacon_process, celery_process, wait_until
 from beacon.encryption import generate_key
 from benchmarks import workload
 
@@ -28,7 +29,12 @@ def request(number: int, type: str = "SHIPPED") -> NotificationRequest:
 
 
 def install(
-    folder: Path, database_url: str, redis_url: str, sink_url: str, email_url: str = "", **changes: object
+    folder: Path,
+    database_url: str,
+    broker_url: str | None,
+    sink_url: str,
+    email_url: str = "",
+    **changes: object,
 ) -> Beacon:
     twilio = {
         "name": "twilio",
@@ -45,7 +51,7 @@ def install(
     }
     settings = {
         "database-url": database_url,
-        "broker-url": redis_url,
+        "broker-url": broker_url,
         "encryption-keys": [generate_key()],
         "resolver": f"{__name__}:Preferences",
         "types": {
@@ -69,12 +75,16 @@ def install(
 
 
 @contextmanager
-def workers(folder: Path, database_url: str) -> Iterator[list[Process]]:
-    env = {"PYTHONPATH": str(Path(__file__).parents[1])}
-    with (
-        celery_process("worker", folder / "beacon.yaml", log=folder / "worker.log", env=env) as worker,
-        celery_process("beat", folder / "beacon.yaml", log=folder / "beat.log", env=env) as beat,
-        psycopg.connect(database_url, autocommit=True) as database,
-    ):
+def workers(beacon: Beacon) -> Iterator[list[Process]]:
+    config, env = beacon.folder / "beacon.yaml", {"PYTHONPATH": str(Path(__file__).parents[1])}
+    if beacon.settings.broker.runs_celery:
+        processes = [celery_process(what, config, env=env) for what in ("worker", "beat")]
+    else:
+        processes = [beacon_process(config, "worker", log=beacon.folder / "worker.log", env=env)]
+    with ExitStack() as stack, beacon.database.connect() as database:
+        for process in processes:
+            stack.enter_context(process)
         wait_until(lambda: database.execute("SELECT 1 FROM beacon.worker").fetchone(), 60, "the relay")
-        yield [worker, beat]
+        if beacon.settings.broker is Broker.KAFKA:
+            time.sleep(6)  # a new consumer group is given its partitions after three seconds
+        yield processes

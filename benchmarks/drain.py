@@ -16,22 +16,23 @@ from pathlib import Path
 import click
 import psycopg
 
-from beacon.embedded import Postgres, Process, Redis
+from beacon.embedded import Postgres, Process
 from benchmarks import contenders, workload
 from benchmarks.sink import Sink
+from tests.servers import BACKENDS
 
 STALL_SECONDS = 60
 
 
-def measure(name: str, messages: int, delay: float) -> float:
+def measure(name: str, messages: int, delay: float, backend: str = "redis") -> float:
     """One run's messages per second."""
     with (
         tempfile.TemporaryDirectory(prefix="beacon-drain-") as folder,
         Postgres() as postgres,
-        Redis() as redis,
+        BACKENDS[backend]() as broker,
         Sink(delay, Path(folder, "sink.log")) as sink,
     ):
-        trial = contenders.Trial(messages, delay, postgres.url, redis.url, sink.url, Path(folder))
+        trial = contenders.Trial(messages, delay, postgres.url, broker and broker.url, sink.url, Path(folder))
         with (
             contenders.load(name)(trial) as contender,
             psycopg.connect(postgres.url, autocommit=True) as database,

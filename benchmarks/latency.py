@@ -14,9 +14,10 @@ import psutil
 import psycopg
 
 from beacon import Beacon
-from beacon.embedded import Postgres, Redis
+from beacon.embedded import Postgres
 from benchmarks import deployment, workload
 from benchmarks.sink import Sink
+from tests.servers import BACKENDS
 
 _CODES = 100_000
 """Codes go to the users numbered below this, and other work to those above."""
@@ -29,15 +30,15 @@ class Running(NamedTuple):
 
 
 @contextmanager
-def running(**settings: object) -> Iterator[Running]:
+def running(backend: str = "redis", **settings: object) -> Iterator[Running]:
     with (
         tempfile.TemporaryDirectory(prefix="beacon-latency-") as name,
         Postgres() as postgres,
-        Redis() as redis,
+        BACKENDS[backend]() as broker,
         Sink(0, Path(name, "sink.log")) as sink,
     ):
-        beacon = deployment.install(Path(name), postgres.url, redis.url, sink.url, **settings)
-        with deployment.workers(Path(name), postgres.url), psycopg.connect(postgres.url) as host:
+        beacon = deployment.install(Path(name), postgres.url, broker and broker.url, sink.url, **settings)
+        with deployment.workers(beacon), psycopg.connect(postgres.url) as host:
             yield Running(beacon, host, sink)
 
 

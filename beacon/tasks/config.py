@@ -34,7 +34,7 @@ _TRANSPORT_OPTIONS = {
         "socket_connect_timeout": 2,
         "socket_keepalive": True,
     },
-    Broker.RABBITMQ: {"confirm_publish": True},
+    Broker.RABBITMQ: {"confirm_publish": True, "read_timeout": 5, "write_timeout": 5},
 }
 # Named, since a virtual host may make quorum queues by default, which take no x-max-priority.
 _PRIORITY_QUEUE = {"x-queue-type": "classic", "x-max-priority": ALONE}

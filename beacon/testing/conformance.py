@@ -45,6 +45,7 @@ class QueueBackendConformance(ABC):
 
     def test_receive_waits_when_there_is_nothing_but_not_for_ever(self) -> None:
         with closing(self.connect()) as backend:
+            backend.publish(uuid4().hex)  # some queues are made by their first message
             calls, began = 0, time.monotonic()
             while time.monotonic() < began + 1:
                 calls += not backend.receive(1)

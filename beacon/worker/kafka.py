@@ -5,6 +5,7 @@ Celery's own transport polls its topics one after another and has no priorities,
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from beacon.errors import ConfigError
@@ -23,6 +24,7 @@ _PRODUCER = {"linger.ms": "0", "message.timeout.ms": "2000"}
 _CONSUMER = {
     "auto.offset.reset": "latest",
     "allow.auto.create.topics": "true",
+    "topic.metadata.refresh.interval.ms": "10000",  # so that a topic made later is soon found
     # The least that a broker allows by default. A dead worker's partitions are idle for this long.
     "session.timeout.ms": "6000",
     "heartbeat.interval.ms": "1000",
@@ -53,10 +55,11 @@ class Kafka:
     def publish(self, message: str) -> None:
         failures: list[KafkaError | None] = []
         # The key spreads messages over the partitions; without one, those sent together would share one.
-        self._producer.produce(
-            self._topic, message, key=message, on_delivery=lambda error, _: failures.append(error)
-        )
-        self._producer.flush(_ANSWER_WITHIN)
+        with suppress(KafkaException):
+            self._producer.produce(
+                self._topic, message, key=message, on_delivery=lambda error, _: failures.append(error)
+            )
+            self._producer.flush(_ANSWER_WITHIN)
         if failures != [None]:
             raise ConnectionError("Kafka did not take a message")
 
@@ -66,7 +69,8 @@ class Kafka:
             self._subscribed = True
         message = self._consumer.poll(seconds)
         if message is not None and (error := message.error()):
-            raise ConnectionError(f"Kafka failed: {error.name()}")
+            log.error("can't read the topic %s: %s", self._topic, error.str())
+            raise ConnectionError("Kafka gave an error in place of a message")
         return [] if message is None else [(message.value() or b"").decode(errors="replace")]
 
     def close(self) -> None:

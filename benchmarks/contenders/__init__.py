@@ -22,7 +22,7 @@ class Trial:
     messages: int
     delay: float  # The seconds that the sink takes to answer.
     database_url: str
-    redis_url: str
+    broker_url: str | None
     sink_url: str
     folder: Path
 
@@ -30,7 +30,11 @@ class Trial:
         """A Python process, not yet started, with the servers' URLs in its environment."""
         return Process(
             [sys.executable, *args],
-            env={"DATABASE_URL": self.database_url, "REDIS_URL": self.redis_url, "SINK_URL": self.sink_url},
+            env={
+                "DATABASE_URL": self.database_url,
+                "REDIS_URL": self.broker_url or "",
+                "SINK_URL": self.sink_url,
+            },
             cwd=Path(__file__).parents[2],
             log=self.folder / f"{name}.log",
         )

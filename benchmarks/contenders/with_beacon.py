@@ -14,11 +14,11 @@ from benchmarks.contenders import Contender, Trial
 
 @contextmanager
 def contend(trial: Trial) -> Iterator[Contender]:
-    beacon = deployment.install(trial.folder, trial.database_url, trial.redis_url, trial.sink_url)
+    beacon = deployment.install(trial.folder, trial.database_url, trial.broker_url, trial.sink_url)
     with psycopg.connect(trial.database_url) as host:
         for start in range(0, trial.messages, 10_000):
             beacon.send_many(host, map(deployment.request, range(start, min(start + 10_000, trial.messages))))
-        with deployment.workers(trial.folder, trial.database_url) as workers:
+        with deployment.workers(beacon) as workers:
             yield Contender(
                 host.commit, "SELECT count(*) FROM beacon.notification_status WHERE status = 'SENT'", workers
             )

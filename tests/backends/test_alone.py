@@ -37,7 +37,7 @@ def test_a_rate_limit_holds_for_all_workers_together(alone):
 def test_a_file_in_the_watched_folder_is_applied_once(alone):
     filters = [{"name": "price", "type": "int", "operator": "lt", "value": "10"}]
     with alone.connect() as connection:
-        alone.beacon.subscriptions.put(connection, {"id": "cheap", "filters": filters})
+        alone.beacon.subscriptions.add(connection, notifier="buyers", filters=filters)
     (alone.folder / "items/IN/prices.csv").write_text("1,price,5\n2,price,50\n")
     log = alone.folder / "matches.log"
     alone.wait(lambda: log.exists() and log.read_text() and list(alone.folder.glob("items/OUT/*")), "a match")

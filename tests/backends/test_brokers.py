@@ -1,7 +1,9 @@
 """What is particular to a broker, and moving from one to another."""
 
 from contextlib import ExitStack
+from functools import partial
 from signal import SIGCONT, SIGSTOP
+from threading import Timer
 
 import pytest
 from redis import Redis as RedisClient
@@ -36,11 +38,9 @@ def test_publishing_to_rabbitmq_waits_for_its_confirmation(rabbit, monkeypatch):
     with tasks.app:
         tasks.publish(Batch("confirmed", Lane("push", 0)))
         rabbit.broker.process.signal(SIGSTOP, group=True)
-        try:
-            with pytest.raises(ConnectionError):
-                tasks.publish(Batch("written but not confirmed", Lane("push", 0)))
-        finally:
-            rabbit.broker.process.signal(SIGCONT, group=True)
+        Timer(1.5, rabbit.broker.process.signal, (SIGCONT, True)).start()
+        with pytest.raises(ConnectionError):
+            tasks.publish(Batch("written but not confirmed", Lane("push", 0)))
 
 
 def test_marks_go_to_redis_url_if_it_is_set_and_else_to_postgresql(rabbit):
@@ -53,7 +53,7 @@ def test_marks_go_to_redis_url_if_it_is_set_and_else_to_postgresql(rabbit):
         found = bool(client.keys("beacon:marks:*")), bool(rabbit.sql("SELECT FROM beacon.mark"))
         rabbit.sandbox.recover()
         assert rabbit.wait_for(key).status is Status.SENT
-        rabbit.worker.stop()
+        rabbit.worker.kill()
         return found
 
     with Redis() as redis, RedisClient.from_url(redis.url) as client:
@@ -75,7 +75,7 @@ def test_changing_the_backend_with_work_in_flight_loses_nothing(make_system, rab
             system.sandbox.fail("twilio", status=503, times=3)
             wave = [system.request(to=Recipient(phone=new_phone()), priority="low") for _ in range(200)]
             keys += system.send_all(wave)
-            system.wait(lambda: {m.text for m in system.sandbox.received} & set(keys[-200:]), "the wave", 40)
+            system.wait(partial(system.sandbox.find, containing=keys[-200]), "the wave", 40)
             for process in (system.worker, system.beat):
                 process.kill()
             assert system.sql("SELECT FROM beacon.batch WHERE leased")

@@ -72,7 +72,7 @@ class TestKafka(QueueBackendConformance):
 
 def test_kafka_names_a_wrong_property_and_says_when_it_is_down():
     with pytest.raises(ConfigError, match=r"broker-url.*linger\.sm"):
-        Kafka("kafka://127.0.0.1:1?linger.sm=1")
+        Kafka(f"kafka://127.0.0.1:{free_port()}?linger.sm=1")
     with pytest.raises(ConnectionError):
         Kafka(f"kafka://127.0.0.1:{free_port()}").publish("lost")
 
