@@ -8,6 +8,7 @@ from beacon.errors import BeaconError, ConfigError, InvalidRequest, TemplateErro
 from beacon.message import Attachment, Message, Outcome, Verdict
 from beacon.ports import (
     DedupStore,
+    Marks,
     NotificationTypeRegistry,
     QueueBackend,
     TemplateResolver,
@@ -36,6 +37,7 @@ __all__ = [
     "DedupStore",
     "DeliveryStatus",
     "InvalidRequest",
+    "Marks",
     "Message",
     "NotificationPreference",
     "NotificationProvider",

@@ -1,6 +1,6 @@
 # ${NAME} and ${NAME:-default} come from the environment. Paths are relative to this file.
 database-url: ${DATABASE_URL}   # your application's own database
-broker-url: ${REDIS_URL}
+broker-url: ${REDIS_URL}        # or amqp://…; leave it out, and `beacon worker` needs only PostgreSQL
 encryption-keys: ["${BEACON_KEY}"]
 resolver: beacon_users:Preferences
 templates: templates

@@ -2,6 +2,8 @@
 
 import logging
 import runpy
+import ssl
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -35,6 +37,11 @@ _TRANSPORT_OPTIONS = {
         "socket_keepalive": True,
     },
     Broker.RABBITMQ: {"confirm_publish": True, "read_timeout": 5, "write_timeout": 5},
+}
+# Left to itself, Kombu checks no certificate on Redis, and no host name on RabbitMQ.
+_TLS = {
+    "rediss": {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True},
+    "amqps": {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": None},  # None stands for the URL's host
 }
 # Named, since a virtual host may make quorum queues by default, which take no x-max-priority.
 _PRIORITY_QUEUE = {"x-queue-type": "classic", "x-max-priority": ALONE}
@@ -101,6 +108,7 @@ def _defaults(broker_url: str, settings: Settings, duties: list[Duty]) -> dict[s
         "result_backend": None,
         "task_ignore_result": True,
         "broker_transport_options": _TRANSPORT_OPTIONS[broker],
+        "broker_use_ssl": copy(_TLS.get(broker_url.partition(":")[0], False)),
         "broker_connection_max_retries": None,
         "broker_connection_retry_on_startup": True,
         # Once more and at once, as each process finds its connection stale after the broker's restart.

@@ -33,7 +33,7 @@ app.conf.update(task_ignore_result=True, worker_enable_remote_control=False)
 def contend(trial: Trial) -> Iterator[Contender]:
     with psycopg.connect(trial.database_url) as connection:
         connection.execute("CREATE TABLE status (message int PRIMARY KEY, status text, sid text)")
-    with Celery(broker=trial.redis_url, set_as_current=False) as client, client.producer_or_acquire() as out:
+    with Celery(broker=trial.broker_url, set_as_current=False) as client, client.producer_or_acquire() as out:
         for number in range(trial.messages):
             payload = base64.b64encode(workload.encrypt(number)).decode()
             client.send_task("sms", (number, payload), queue="backlog", producer=out, ignore_result=True)
@@ -43,7 +43,7 @@ def contend(trial: Trial) -> Iterator[Contender]:
         f"--prefetch-multiplier={PREFETCH} --without-gossip --without-mingle --without-heartbeat"
     )
     with ExitStack() as stack:
-        broker = stack.enter_context(redis.from_url(trial.redis_url))
+        broker = stack.enter_context(redis.from_url(trial.broker_url))
         workers = [stack.enter_context(trial.python(f"celery-{n}", *command.split())) for n in range(2)]
         for worker in workers:
             worker.wait_for_log("warmed up")

@@ -1,11 +1,16 @@
 """What is particular to a broker, and moving from one to another."""
 
-from contextlib import ExitStack
+import socket
+import ssl
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from functools import partial
 from signal import SIGCONT, SIGSTOP
 from threading import Timer
 
 import pytest
+import trustme
+from kombu.exceptions import OperationalError
 from redis import Redis as RedisClient
 
 from beacon import Beacon, ConfigError, Recipient, Status
@@ -101,6 +106,34 @@ def test_a_wrong_choice_of_queue_is_explained(settings, problem, tmp_path):
     with pytest.raises(ConfigError, match=problem) as error:
         Tasks(Beacon(required | settings, folder=tmp_path))
     assert "hunter2" not in str(error.value)
+
+
+@pytest.mark.parametrize("scheme", ["rediss", "amqps"])
+@pytest.mark.parametrize(
+    ("trusted", "name", "talks"),
+    [(True, "127.0.0.1", True), (True, "other.test", False), (False, "127.0.0.1", False)],
+)
+def test_over_tls_nothing_is_said_to_a_broker_that_cannot_prove_its_name(
+    scheme, trusted, name, talks, tmp_path, monkeypatch
+):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    (authority if trusted else trustme.CA()).issue_cert(name).configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+
+    def first_words():
+        with server, suppress(OSError), context.wrap_socket(server.accept()[0], server_side=True) as peer:
+            return peer.recv(100)
+
+    server = socket.create_server(("127.0.0.1", 0))
+    server.settimeout(10)
+    url = f"{scheme}://:secret@127.0.0.1:{server.getsockname()[1]}"
+    settings = {"database-url": "postgresql:///", "encryption-keys": [generate_key()], "broker-url": url}
+    with ThreadPoolExecutor(1) as thread, Tasks(Beacon(settings, folder=tmp_path)).app as app:
+        heard = thread.submit(first_words)
+        with pytest.raises(OperationalError), app.connection() as connection:
+            connection.ensure_connection(max_retries=0)
+        assert bool(heard.result()) is talks
 
 
 def test_beacon_worker_leaves_a_celery_broker_to_celery(rabbit):

@@ -26,6 +26,8 @@ def launch(idle, monkeypatch):
             path = idle.folder / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
+        if "queue-backend" in files.get("beacon.yaml", ""):
+            idle.settings["broker-url"] = None
         idle.configure(**read_mapping(idle.config, ConfigError) | {"providers": idle.settings["providers"]})
         idle.start_workers()
         return idle
