@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from beacon.errors import ConfigError
 
 try:
-    from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+    from confluent_kafka import Consumer, KafkaException, Producer
 except ImportError:
     raise ConfigError("broker-url: Kafka needs the extra `kafka`, which installs confluent-kafka") from None
 
@@ -53,14 +53,14 @@ class Kafka:
         self._subscribed = False
 
     def publish(self, message: str) -> None:
-        failures: list[KafkaError | None] = []
+        taken: list[bool] = []
         # The key spreads messages over the partitions; without one, those sent together would share one.
         with suppress(KafkaException):
             self._producer.produce(
-                self._topic, message, key=message, on_delivery=lambda error, _: failures.append(error)
+                self._topic, message, key=message, on_delivery=lambda error, _: taken.append(error is None)
             )
             self._producer.flush(_ANSWER_WITHIN)
-        if failures != [None]:
+        if not any(taken):
             raise ConnectionError("Kafka did not take a message")
 
     def receive(self, seconds: float) -> Sequence[str]:

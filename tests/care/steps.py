@@ -34,7 +34,7 @@ def prepare(system):
 
 def publish(beacon):
     queue = MemoryQueue()
-    Relay(Runtime(beacon), queue).run()
+    Relay(Runtime(beacon), queue.publish).run()
     return queue.take_due(0)
 
 
