@@ -20,9 +20,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-# For example: make bench ARGS="--messages 10000 --delay 100"
+# It takes over an hour. To try one out: make bench ARGS="drain --runs 1 --scale 0.1"
 bench: .venv/.installed-bench
-	$(BIN)/python -m benchmarks.drain $(ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
