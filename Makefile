@@ -19,6 +19,7 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 # It takes over an hour. To try one out: make bench ARGS="drain --runs 1 --scale 0.1"
 bench: .venv/.installed-bench
