@@ -1,12 +1,12 @@
-"""Time every operator's query and dashboard page on a large database: `python -m benchmarks.queries`.
+"""Time every operator's query and dashboard page on a large database.
 
 Of the deliveries, a tenth are dead letters and a fifth are waiting; a twentieth as many again are in the outbox.
-Exits with 1 if the slowest of five runs of any query takes 300 ms.
 """
 
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -17,19 +17,23 @@ from beacon import Beacon
 from beacon.embedded import Postgres
 from beacon.encryption import generate_key
 from beacon.request import notification_id
+from benchmarks.figures import Effort, Goal, Table
 
-BUDGET = 0.3
-RUNS = 5
+ROWS = 5_000_000
+SHOWN = 8
 KEY, USER, REASON = "key-1", "user-1", "refused 1"
 PAGES = ("?span=day", f"search?q={KEY}", f"search?q={USER}", f"dead-letters?reason={REASON}")
 
 # One delivery for each notification. The triggers are off, so the history is written here too.
-LOAD = """
-SET session_replication_role = replica; SET synchronous_commit = off;
+NO_TRIGGERS = "SET session_replication_role = replica; SET synchronous_commit = off"
+NOTIFICATIONS = """
 INSERT INTO beacon.notification (seq, created_at, id, priority, key, user_id, type, envelope, context)
 SELECT n, now(), lpad(to_hex(n), 32, '0')::uuid, 1, 'key-' || n, 'user-' || n / 100, 'PROMO', '',
        repeat('x', 100)::bytea
 FROM generate_series(1, {rows}) AS n;
+INSERT INTO beacon.broadcast (id, users) SELECT id, 1000 FROM beacon.notification WHERE seq BETWEEN 1001 AND 6000;
+"""
+THE_REST = """
 INSERT INTO beacon.notification_status
     (id, since, due_at, failed_at, attempts, channel, status, provider, reason, destination)
 SELECT n * 1000::bigint + 1, now(), CASE WHEN n % 10 > 7 THEN now() + make_interval(secs => n % 7200 - 3600) END,
@@ -46,7 +50,6 @@ INSERT INTO beacon.outbox (id, priority, key, user_id, type, envelope, context)
 SELECT gen_random_uuid(), n % 3, 'new-' || n, 'user-' || n, 'PROMO', '', '' FROM generate_series(1, {rows} / 20) AS n;
 INSERT INTO beacon.suppression (address, cause, channel)
 SELECT int8send(n), 'bounce', 'email' FROM generate_series(1, {rows} / 20) AS n;
-INSERT INTO beacon.broadcast (id, users) SELECT id, 1000 FROM beacon.notification WHERE seq BETWEEN 1001 AND 6000;
 INSERT INTO beacon.activity (at, count, merged, channel, status)
 SELECT date_trunc('minute', now()) - make_interval(mins => n), 100, true, channel, status
 FROM generate_series(0, 2879) AS n, unnest('{{sms,email,push}}'::text[]) AS channel,
@@ -54,13 +57,20 @@ FROM generate_series(0, 2879) AS n, unnest('{{sms,email,push}}'::text[]) AS chan
 """
 
 
-def load(beacon: Beacon, rows: int, vacuum: bool) -> None:
+def load(beacon: Beacon, rows: int) -> None:
+    def fill(script: str) -> None:
+        with beacon.database.connect() as connection:
+            connection.execute(NO_TRIGGERS)
+            connection.execute(script.format(rows=rows).encode())
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(fill, (NOTIFICATIONS, THE_REST)))
     with beacon.database.connect() as connection:
-        connection.execute(LOAD.format(rows=rows).encode())
         for seq in range(1, 200):  # those that are searched for need their real ids
             id = notification_id(f"key-{seq}")
             connection.execute("UPDATE beacon.notification SET id = %s WHERE seq = %s", [id, seq])
-        connection.execute("VACUUM ANALYZE" if vacuum else "ANALYZE")
+        connection.execute("VACUUM ANALYZE")
+        connection.execute("CHECKPOINT")
 
 
 def queries(beacon: Beacon) -> dict[str, Callable[[], object]]:
@@ -99,19 +109,17 @@ def pages(beacon: Beacon) -> dict[str, Callable[[], object]]:
         rule.rule for rule in app.url_map.iter_rules() if "GET" in (rule.methods or ()) and not rule.arguments
     ]
     paths += [f"/dashboard/{page}" for page in PAGES]
-    return {path: partial(get, path) for path in paths}
+    return {f"`{path}`": partial(get, path) for path in paths}
 
 
-def seconds(query: Callable[[], object]) -> float:
+def milliseconds(query: Callable[[], object]) -> float:
     started = time.perf_counter()
     query()
-    return time.perf_counter() - started
+    return (time.perf_counter() - started) * 1000
 
 
-@click.command(help=__doc__)
-@click.option("--rows", type=click.IntRange(10_000), default=5_000_000, show_default=True)
-@click.option("--vacuum/--no-vacuum", default=True, help="Whether to vacuum after loading.")
-def main(rows: int, vacuum: bool) -> None:
+def run(effort: Effort) -> list[Table]:
+    rows = max(effort.size(ROWS), 10_000)
     with Postgres() as postgres, tempfile.TemporaryDirectory() as folder:
         settings = {
             "database-url": postgres.create_database(),
@@ -120,17 +128,13 @@ def main(rows: int, vacuum: bool) -> None:
         }
         beacon = Beacon(settings, folder=Path(folder))
         beacon.migrate()
-        click.echo(f"Loaded {rows:,} status rows in {seconds(partial(load, beacon, rows, vacuum)):.0f} s.")
-        click.echo(f"{'':40}  median  slowest (ms)")
-        slowest = 0.0
-        for name, query in (queries(beacon) | pages(beacon)).items():
-            times = sorted(seconds(query) for _ in range(RUNS))
-            click.echo(f"{name:40} {times[RUNS // 2] * 1000:7.0f} {times[-1] * 1000:8.0f}")
-            slowest = max(slowest, times[-1])
+        load(beacon, rows)
+        calls = queries(beacon) | pages(beacon)
+        times = effort.medians(lambda: {name: milliseconds(call) for name, call in calls.items()})
         beacon.close()
-    if slowest >= BUDGET:
-        raise click.ClickException(f"the slowest took {slowest * 1000:.0f} ms")
-
-
-if __name__ == "__main__":
-    main()
+    slowest = sorted(times, key=times.get, reverse=True)[:SHOWN]
+    goal = Goal(
+        f"The slowest operator's query, on {rows:,} deliveries", times[slowest[0]], "{:.0f} ms", most=300
+    )
+    header = [f"The slowest of {len(times)} queries and pages", "Milliseconds"]
+    return [Table("queries", header, [[name, f"{times[name]:.0f}"] for name in slowest], [goal])]
