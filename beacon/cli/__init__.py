@@ -5,7 +5,9 @@ from typing import Any
 
 import click
 
-from beacon.cli import broadcasts, care, notifications, operations, setup
+from beacon.cli import care, notifications, operations, setup
+from beacon.cli.broadcasts import broadcast
+from beacon.cli.dead_letters import dlq
 from beacon.cli.items import items
 from beacon.cli.serve import serve
 from beacon.cli.subscriptions import subscriptions
@@ -43,12 +45,10 @@ for command in (
     care.grants,
     care.keys,
     care.forget,
-    notifications.send,
-    notifications.status,
-    notifications.dlq,
+    *notifications.COMMANDS,
+    dlq,
     *operations.COMMANDS,
-    broadcasts.broadcast,
-    broadcasts.cancel,
+    broadcast,
     suppressions,
     subscriptions,
     items,

@@ -1,8 +1,15 @@
-"""`beacon broadcast` and `cancel`."""
+"""`beacon broadcast`."""
 
 import click
 
-from beacon.cli.common import configured, json_option, print_json, print_table
+from beacon.cli.common import (
+    configured,
+    json_option,
+    limit_option,
+    print_json,
+    print_table,
+    show,
+)
 
 
 @click.group()
@@ -26,13 +33,11 @@ def progress(key: str, as_json: bool) -> None:
     print_table(("Status", "Deliveries"), sorted(found.deliveries.items()), empty="No deliveries.")
 
 
-@click.command()
-@click.argument("key")
-def cancel(key: str) -> None:
-    """Stop what has not gone of a notification or broadcast. Exits with 1 if the key is unknown."""
-    beacon = configured()
-    if beacon.status(key) is None:
-        raise click.ClickException(f"no notification has the key {key!r}")
-    with beacon.database.transaction() as transaction:
-        beacon.cancel(transaction.connection, key)
-    click.echo(f"{key}: whatever has not gone yet is cancelled.")
+@broadcast.command("list")
+@limit_option(100)
+@json_option
+def list_broadcasts(limit: int, as_json: bool) -> None:
+    """List those that have begun, the latest first."""
+    found = configured().admin.broadcasts(limit)
+    rows = ((b.key, b.type, b.status, b.users, b.created_at, b.reason) for b in found)
+    show(found, as_json, ("Key", "Type", "Status", "Users", "Created", "Reason"), rows, "No broadcasts.")

@@ -1,52 +1,21 @@
-"""`beacon send`, `status` and `dlq`."""
+"""The commands on one notification: `beacon send`, `status`, `search`, `timeline` and `cancel`."""
 
-from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from decimal import Decimal
-from typing import Any, TypeVar
 from uuid import uuid4
 
 import click
-from msgspec import DecodeError, json
 
-from beacon.cli.common import configured, json_option, print_json, print_table
-from beacon.request import NotificationRequest, Recipient
-
-Command = TypeVar("Command", bound=Callable[..., Any])
-
-
-def _context(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, object]:
-    context: dict[str, object] = {}
-    for value in values:
-        if value.lstrip().startswith("{"):
-            try:
-                context |= json.Decoder(dict, float_hook=Decimal).decode(value)
-            except DecodeError as error:
-                raise click.BadParameter(str(error)) from None
-        elif "=" in value:
-            name, _equals, text = value.partition("=")
-            context[name] = text
-        else:
-            raise click.BadParameter("write NAME=VALUE, or a JSON object")
-    return context
-
-
-context_option = click.option(
-    "--context", multiple=True, callback=_context, help="NAME=VALUE or a JSON object; repeatable."
+from beacon.cli.common import (
+    configured,
+    context_option,
+    json_option,
+    limit_option,
+    print_json,
+    print_table,
+    show,
+    unknown_key,
 )
-
-
-def limit_option(default: int) -> Callable[[Command], Command]:
-    return click.option("--limit", type=click.IntRange(1, 10**9), default=default, show_default=True)
-
-
-def show(
-    found: object, as_json: bool, header: Sequence[str], rows: Iterable[Sequence[object]], empty: str
-) -> None:
-    if as_json:
-        print_json(found)
-    else:
-        print_table(header, rows, empty=empty)
+from beacon.request import NotificationRequest, Recipient
 
 
 @click.command()
@@ -107,7 +76,7 @@ def status(key: str, as_json: bool) -> None:
     """Show what became of a notification. Exits with 1 if the key is unknown."""
     found = configured().status(key)
     if found is None:
-        raise click.ClickException(f"no notification has the key {key!r}")
+        raise unknown_key(key)
     if as_json:
         print_json(found)
         return
@@ -119,72 +88,60 @@ def status(key: str, as_json: bool) -> None:
     )
 
 
-@click.group()
-def dlq() -> None:
-    """Dead letters: deliveries that failed for good."""
-
-
-@dlq.command("list")
-@click.option("--reason", help="Those of one group.")
-@limit_option(1000)
+@click.command()
+@click.argument("key_or_user")
+@limit_option(50)
 @json_option
-def list_dead_letters(reason: str | None, limit: int, as_json: bool) -> None:
-    """List them, the latest first."""
-    letters = configured().admin.dead_letters(reason=reason, limit=limit)
-    rows = ((d.id, d.key, d.type, d.user_id, d.channel, d.failed_at, d.reason) for d in letters)
-    show(
-        letters,
-        as_json,
-        ("Id", "Key", "Type", "User", "Channel", "Failed", "Reason"),
-        rows,
-        "No dead letters.",
+def search(key_or_user: str, limit: int, as_json: bool) -> None:
+    """Find notifications by key or user id. Exits with 1 if there are none."""
+    found = configured().admin.search(key_or_user, limit)
+    rows = (
+        (n.key, n.type, n.user_id, n.created_at, *delivery)
+        for n in found
+        for delivery in [(d.channel, d.status, d.reason) for d in n.deliveries] or [(None, n.status, None)]
     )
-    if len(letters) == limit:
-        click.echo("There may be more: raise --limit.", err=True)
+    header = ("Key", "Type", "User", "Created", "Channel", "Status", "Reason")
+    show(found, as_json, header, rows, "No notification has that key or user id.")
+    if not found:
+        raise click.exceptions.Exit(1)
 
 
-@dlq.command()
+@click.command()
+@click.argument("key")
 @json_option
-def groups(as_json: bool) -> None:
-    """Count the latest by reason."""
-    found = configured().admin.dead_letter_groups()
-    rows = ((f"{g.count:,}{'+' * g.partial}", g.latest, g.reason) for g in found)
-    show(found, as_json, ("Count", "Latest", "Reason"), rows, "No dead letters.")
+def timeline(key: str, as_json: bool) -> None:
+    """Show each delivery's history. Exits with 1 if the key is unknown."""
+    found = configured().admin.timeline(key)
+    if found is None:
+        raise unknown_key(key)
+    rows = (
+        (
+            each.delivery.id,
+            each.delivery.channel,
+            each.address,
+            e.at,
+            e.status,
+            e.provider,
+            e.attempts,
+            e.reason,
+        )
+        for each in found.deliveries
+        for e in each.events
+    )
+    header = ("Delivery", "Channel", "To", "At", "Status", "Provider", "Attempts", "Reason")
+    show(found, as_json, header, rows, f"It is {found.notification.status}, with no deliveries.")
 
 
-def _choosing(command: Command) -> Command:
-    for option in (
-        json_option,
-        click.option("--all", "all", is_flag=True, help="Every one."),
-        click.option("--reason", help="Those with exactly this reason."),
-        click.option("--key", help="Those of one notification."),
-        click.argument("ids", nargs=-1, type=click.IntRange(0, 2**63 - 1)),
-    ):
-        command = option(command)
-    return command
+@click.command()
+@click.argument("key")
+def cancel(key: str) -> None:
+    """Stop what has not gone of a notification or broadcast. Exits with 1 if the key is unknown."""
+    beacon = configured()
+    if beacon.status(key) is None:
+        raise unknown_key(key)
+    with beacon.database.transaction() as transaction:
+        beacon.cancel(transaction.connection, key)
+    click.echo(f"{key}: whatever has not gone yet is cancelled.")
 
 
-@dlq.command()
-@_choosing
-def replay(as_json: bool, **choice: Any) -> None:
-    """Try them again. Users are resolved afresh. Exits with 1 if none matches."""
-    _change("replayed", configured().admin.replay, choice, as_json)
-
-
-@dlq.command()
-@_choosing
-def discard(as_json: bool, **choice: Any) -> None:
-    """Give them up for good. They stay FAILED. Exits with 1 if none matches."""
-    _change("discarded", configured().admin.discard, choice, as_json)
-
-
-def _change(done: str, action: Callable[..., int], choice: dict[str, Any], as_json: bool) -> None:
-    if not any(choice.values()):
-        raise click.UsageError("give ids, --key, --reason or --all")
-    count = action(**choice)
-    if not count and not choice["all"]:
-        raise click.ClickException("no such dead letter")
-    if as_json:
-        print_json({done: count})
-    else:
-        click.echo(f"{done.capitalize()} {count}.")
+COMMANDS = (send, status, search, timeline, cancel)

@@ -1,11 +1,16 @@
-"""The operator's commands: what the dashboard shows and does, and `beacon check`."""
+"""The commands on the system as a whole: `beacon check`, `overview`, `pause` and the like."""
 
 import click
 
-from beacon.cli.broadcasts import broadcast
-from beacon.cli.common import configured, json_option, print_json, print_table
-from beacon.cli.notifications import context_option, limit_option, show
-from beacon.cli.suppressions import suppressions
+from beacon.cli.common import (
+    configured,
+    context_option,
+    json_option,
+    limit_option,
+    print_json,
+    print_table,
+    show,
+)
 
 
 @click.command()
@@ -86,50 +91,6 @@ def providers(as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("key_or_user")
-@limit_option(50)
-@json_option
-def search(key_or_user: str, limit: int, as_json: bool) -> None:
-    """Find notifications by key or user id. Exits with 1 if there are none."""
-    found = configured().admin.search(key_or_user, limit)
-    rows = (
-        (n.key, n.type, n.user_id, n.created_at, *delivery)
-        for n in found
-        for delivery in [(d.channel, d.status, d.reason) for d in n.deliveries] or [(None, n.status, None)]
-    )
-    header = ("Key", "Type", "User", "Created", "Channel", "Status", "Reason")
-    show(found, as_json, header, rows, "No notification has that key or user id.")
-    if not found:
-        raise click.exceptions.Exit(1)
-
-
-@click.command()
-@click.argument("key")
-@json_option
-def timeline(key: str, as_json: bool) -> None:
-    """Show each delivery's history. Exits with 1 if the key is unknown."""
-    found = configured().admin.timeline(key)
-    if found is None:
-        raise click.ClickException(f"no notification has the key {key!r}")
-    rows = (
-        (
-            each.delivery.id,
-            each.delivery.channel,
-            each.address,
-            e.at,
-            e.status,
-            e.provider,
-            e.attempts,
-            e.reason,
-        )
-        for each in found.deliveries
-        for e in each.events
-    )
-    header = ("Delivery", "Channel", "To", "At", "Status", "Provider", "Attempts", "Reason")
-    show(found, as_json, header, rows, f"It is {found.notification.status}, with no deliveries.")
-
-
-@click.command()
 @click.argument("channel")
 def pause(channel: str) -> None:
     """Hold a channel's deliveries, HIGH too, until it is resumed."""
@@ -169,28 +130,8 @@ def files(limit: int, as_json: bool) -> None:
     show(found, as_json, ("State", "File", "Bytes", "Modified", "Rows applied"), rows, "No files.")
 
 
-@suppressions.command("list")
-@limit_option(100)
-@json_option
-def list_suppressions(limit: int, as_json: bool) -> None:
-    """List the latest. Addresses are kept only as hashes, so none is shown."""
-    found = configured().admin.suppressions(limit)
-    rows = ((each.channel, each.cause, each.created_at) for each in found)
-    show(found, as_json, ("Channel", "Cause", "Since"), rows, "No suppressions.")
-
-
-@broadcast.command("list")
-@limit_option(100)
-@json_option
-def list_broadcasts(limit: int, as_json: bool) -> None:
-    """List those that have begun, the latest first."""
-    found = configured().admin.broadcasts(limit)
-    rows = ((b.key, b.type, b.status, b.users, b.created_at, b.reason) for b in found)
-    show(found, as_json, ("Key", "Type", "Status", "Users", "Created", "Reason"), rows, "No broadcasts.")
-
-
 def _age(seconds: float | None) -> str | None:
     return None if seconds is None else f"{seconds:,.0f}s"
 
 
-COMMANDS = (check, overview, activity, providers, search, timeline, pause, resume, preview, files)
+COMMANDS = (check, overview, activity, providers, pause, resume, preview, files)

@@ -2,8 +2,13 @@
 
 import click
 
-from beacon.cli.common import configured, json_option, print_json, print_table
-from beacon.suppression import Cause
+from beacon.cli.common import (
+    configured,
+    json_option,
+    limit_option,
+    show,
+)
+from beacon.suppression import Cause, Suppression
 
 _address = click.argument("address")
 _channel = click.option("--channel", help="Default: told from the address.")
@@ -42,8 +47,17 @@ def remove(address: str, channel: str | None, cause: str | None) -> None:
 def lookup(address: str, channel: str | None, as_json: bool) -> None:
     """Show why an address is suppressed."""
     found = configured().suppressions.lookup(address, channel)
-    if as_json:
-        print_json(found)
-    else:
-        rows = ((each.channel, each.cause, each.created_at) for each in found)
-        print_table(("Channel", "Cause", "Since"), rows, empty="Not suppressed.")
+    _show(found, as_json, "Not suppressed.")
+
+
+@suppressions.command("list")
+@limit_option(100)
+@json_option
+def list_suppressions(limit: int, as_json: bool) -> None:
+    """List the latest. Addresses are kept only as hashes, so none is shown."""
+    _show(configured().admin.suppressions(limit), as_json, "No suppressions.")
+
+
+def _show(found: list[Suppression], as_json: bool, empty: str) -> None:
+    rows = ((each.channel, each.cause, each.created_at) for each in found)
+    show(found, as_json, ("Channel", "Cause", "Since"), rows, empty)
