@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from beacon.errors import BeaconError, trace
-from beacon.store import dead_letters
+from beacon.store import batches, dead_letters
 from beacon.store.database import Database
 
 _REASONS_SHOWN = 5
-_WAITING_IDS = "SELECT ids FROM beacon.batch WHERE id = %(id)s::uuid AND NOT leased"
 
 
 class DeadLetters(BeaconError):
@@ -39,8 +38,8 @@ def errors_made_safe() -> Iterator[None]:
 def dead_letters_in(database: Database, batch_id: str) -> DeadLetters | None:
     """Ask before the batch runs, as running it removes it."""
     with database.transaction() as transaction:
-        batch = transaction.row(_WAITING_IDS, id=batch_id)
-    if not (letters := batch and dead_letters.by_id(database, batch[0])):
+        ids = batches.waiting_ids(transaction, batch_id)
+    if not (letters := ids and dead_letters.by_id(database, ids)):
         return None
     reasons = Counter(letter.reason for letter in letters).most_common(_REASONS_SHOWN)
     summary = "; ".join(f"{reason} ({count})" for reason, count in reasons)
