@@ -66,6 +66,10 @@ def delivery_row(delivery_id: int) -> bytes:
     return b"d%d" % delivery_id
 
 
+def inbox_row(delivery_id: int, user_id: str) -> bytes:
+    return f"i{delivery_id}\0{user_id}".encode()
+
+
 def notification_row(key: str, user_id: str | None, type: str) -> bytes:
     return f"{key}\0{user_id or ''}\0{type}".encode()
 

@@ -5,8 +5,11 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from beacon.admin import queries
-from beacon.admin.queries_records import (
+from beacon.catalog import type_name
+from beacon.enums import Channel, Status
+from beacon.errors import BeaconError, Corrupt, InvalidRequest, MissingKey, TemplateError, describe
+from beacon.gate import State
+from beacon.monitoring import (
     COUNT_LIMIT,
     Activity,
     Backlog,
@@ -19,14 +22,10 @@ from beacon.admin.queries_records import (
     WatchedFile,
     count_text,
 )
-from beacon.catalog import type_name
-from beacon.enums import Channel, Status
-from beacon.errors import BeaconError, Corrupt, InvalidRequest, MissingKey, TemplateError, describe
-from beacon.gate import State
 from beacon.pipeline.host import Host
 from beacon.records import DeadLetter, DeliveryStatus, NotificationStatus
 from beacon.request import identifier
-from beacon.store import dead_letters, statuses
+from beacon.store import dead_letters, monitoring, statuses
 from beacon.store.dead_letters import DeadLetterGroup
 from beacon.suppression import Suppression
 from beacon.templates import Content
@@ -65,19 +64,19 @@ class Admin:
 
     def overview(self) -> Overview:
         with self._database.transaction() as transaction:
-            return queries.overview(transaction, self._beacon.settings.channels)
+            return monitoring.overview(transaction, self._beacon.settings.channels)
 
     def activity(self, minutes: int = 60) -> list[Activity]:
         """Counts by minute, channel and status, the oldest first. The last minute is the one under way."""
         if not 1 <= minutes <= MAX_MINUTES:
             raise InvalidRequest(f"minutes must be from 1 to {MAX_MINUTES}")
         with self._database.transaction() as transaction:
-            return queries.activity(transaction, minutes)
+            return monitoring.activity(transaction, minutes)
 
     def providers(self) -> list[ProviderHealth]:
         """The configured providers, then any other whose breaker was lately open. It opens none of them."""
         with self._database.transaction() as transaction:
-            gates = queries.gates(transaction)
+            gates = monitoring.gates(transaction)
         found = []
         for channel, providers in self._beacon.settings.providers.items():
             for role, values in providers.by_role().items():
@@ -93,7 +92,7 @@ class Admin:
         """The notification with this key, then this user's, the latest first."""
         wanted = identifier(key_or_user_id, "the key or user id")
         with self._database.transaction() as transaction:
-            keys = dict.fromkeys([wanted, *queries.keys_of_user(transaction, wanted, limit)])
+            keys = dict.fromkeys([wanted, *monitoring.keys_of_user(transaction, wanted, limit)])
             return [found for key in keys if (found := statuses.read(transaction, key))][:limit]
 
     def timeline(self, key: str) -> Timeline | None:
@@ -101,8 +100,8 @@ class Admin:
             if not (found := statuses.read(transaction, identifier(key, "key"))):
                 return None
             ids = [delivery.id for delivery in found.deliveries]
-            earlier = queries.earlier_events(transaction, ids)
-            destinations = queries.destinations(transaction, ids)
+            earlier = monitoring.earlier_events(transaction, ids)
+            destinations = monitoring.destinations(transaction, ids)
         deliveries = []
         for each in found.deliveries:
             sealed, dead = destinations.get(each.id, (None, False))
@@ -139,24 +138,24 @@ class Admin:
     def suppressions(self, limit: int = 100) -> list[Suppression]:
         """The latest first. Only hashes of the addresses are kept, so none can be shown."""
         with self._database.transaction() as transaction:
-            return queries.suppressions(transaction, limit)
+            return monitoring.suppressions(transaction, limit)
 
     def broadcasts(self, limit: int = 100) -> list[BroadcastSummary]:
         """Those that have begun, the latest first."""
         with self._database.transaction() as transaction:
-            return queries.broadcasts(transaction, limit)
+            return monitoring.broadcasts(transaction, limit)
 
     def pause(self, channel: Channel | str) -> bool:
         """Hold the channel's deliveries, HIGH too. Returns False if it was paused already."""
         wanted = Channel(channel)
         with self._database.transaction() as transaction:
-            return queries.set_paused(transaction, wanted, True)
+            return monitoring.set_paused(transaction, wanted, True)
 
     def resume(self, channel: Channel | str) -> bool:
         """Returns False if it wasn't paused."""
         wanted = Channel(channel)
         with self._database.transaction() as transaction:
-            return queries.set_paused(transaction, wanted, False)
+            return monitoring.set_paused(transaction, wanted, False)
 
     def preview(
         self,
@@ -182,7 +181,7 @@ class Admin:
 
     def files(self, limit: int = 50) -> list[WatchedFile]:
         """The watched folder: what is being applied, waits, has failed and is done; `limit` of each."""
-        from beacon.admin.queries_files import files
+        from beacon.admin.files import files
 
         try:
             return files(self._database, self._beacon.settings.watch.folder, limit)

@@ -13,16 +13,16 @@ from alembic.script import ScriptDirectory
 from celery import Celery
 
 from beacon import migrations
-from beacon.admin import queries
-from beacon.admin.queries_records import RELAY_SILENCE
 from beacon.brokers import Broker
 from beacon.catalog import Catalog
 from beacon.client import Beacon
 from beacon.enums import Channel
 from beacon.errors import ConfigError, Corrupt, DatabaseUnavailable, describe
 from beacon.lanes import LANES, ROUTING, Batch
+from beacon.monitoring import RELAY_SILENCE
 from beacon.pipeline.runtime import Runtime
 from beacon.provider_setup import open_configured
+from beacon.store import cluster, monitoring
 from beacon.tasks import Tasks
 from beacon.tasks.config import queue_name
 from beacon.worker.link import Link, open_backend
@@ -31,15 +31,6 @@ _SEE_THE_KEY = "correct that key in the config file, or set its environment vari
 _START_WORKER = "run `celery -A beacon worker` with this config"
 _START_BEAT = "run `celery -A beacon beat` with this config"
 _ANSWER_WITHIN = 2.0
-
-_VERSION = "SELECT version_num FROM beacon.alembic_version"
-_SECRET = "SELECT wrapped FROM beacon.secret"
-_RECENT = "(SELECT * FROM beacon.notification ORDER BY seq DESC LIMIT 1000) AS recent"
-_A_USER = f"SELECT user_id FROM {_RECENT} WHERE user_id IS NOT NULL LIMIT 1"
-_KEY_IDS = f"""
-SELECT substring(envelope FOR 4) FROM {_RECENT}
-UNION SELECT substring(envelope FOR 4) FROM (SELECT envelope FROM beacon.outbox LIMIT 1000) AS waiting
-"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +106,7 @@ class _Checks:
         scripts = ScriptDirectory(str(Path(migrations.__file__).parent))
         try:
             with self._beacon.database.transaction() as transaction:
-                (version,) = transaction.row(_VERSION) or (None,)
+                version = monitoring.schema_version(transaction)
         except DatabaseUnavailable as error:
             return Finding("database", "problem", str(error), "start PostgreSQL, or correct `database-url`")
         except Exception as error:
@@ -155,10 +146,10 @@ class _Checks:
     def _keys(self) -> str:
         keyring = self._beacon.payloads.keyring
         with self._beacon.database.transaction() as transaction:
-            secret, key_ids = transaction.row(_SECRET), transaction.rows(_KEY_IDS)
+            secret, key_ids = cluster.wrapped_secret(transaction), monitoring.recent_key_ids(transaction)
         if secret:
-            keyring.open(secret[0], b"secret")
-        for (key_id,) in key_ids:
+            keyring.open(secret, cluster.SECRET_BINDING)
+        for key_id in key_ids:
             with suppress(Corrupt):  # a bare id never decrypts; an unknown one raises MissingKey
                 keyring.open(key_id, b"")
         return "none that is in use is missing"
@@ -166,7 +157,7 @@ class _Checks:
     def _processes(self) -> Iterator[Finding]:
         """Workers check in only as beat's ticks reach them, so silence alone doesn't say which is down."""
         with self._beacon.database.transaction() as transaction:
-            workers, age = queries.pulse(transaction)
+            workers, age = monitoring.pulse(transaction)
         ticking = age is not None and age < RELAY_SILENCE
         if not self._settings.broker.runs_celery:
             yield Finding("workers", "ok", f"{workers} alive") if ticking else _NO_WORKER
@@ -207,11 +198,11 @@ class _Checks:
         user = None
         if database:
             with self._beacon.database.transaction() as transaction:
-                user = transaction.row(_A_USER)
+                user = monitoring.recent_user(transaction)
         if user is None:
             return "it loads; there is no recent user to ask it about"
-        if isinstance(answer := self._host.resolve(user).get(user[0]), str):
-            raise ConfigError(f"for user {user[0]!r}, {answer}")
+        if isinstance(answer := self._host.resolve([user]).get(user), str):
+            raise ConfigError(f"for user {user!r}, {answer}")
         return "it answers for a recent user"
 
     def _templates(self) -> Iterator[Finding]:

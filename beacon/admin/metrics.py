@@ -9,10 +9,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from beacon.admin import queries
 from beacon.authorization import guard
 from beacon.enums import Status
 from beacon.errors import DatabaseError
+from beacon.store import monitoring
 
 if TYPE_CHECKING:
     from beacon.client import Beacon
@@ -63,7 +63,7 @@ class Metrics(Collector):
             if status not in (Status.CREATED, Status.QUEUED)
         }
         with self._beacon.database.transaction() as transaction:
-            counts |= {(channel, status): count for channel, status, count in queries.totals(transaction)}
+            counts |= {(channel, status): count for channel, status, count in monitoring.totals(transaction)}
         reached = CounterMetricFamily(
             "beacon_deliveries", "Deliveries that have reached a status.", labels=["channel", "status"]
         )
@@ -85,7 +85,7 @@ def blueprint(beacon: "Beacon", authorize: Callable[[], object] | None) -> Bluep
     @routes.get("/healthz")
     def health() -> ResponseReturnValue:
         with beacon.database.transaction() as transaction:
-            transaction.row("SELECT FROM beacon.pause LIMIT 1")
+            monitoring.ping(transaction)
         return jsonify(status="ok")
 
     @routes.errorhandler(DatabaseError)

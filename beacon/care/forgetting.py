@@ -4,9 +4,9 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from beacon.care.erasing import erase
 from beacon.request import identifier
 from beacon.store.database import id_array
+from beacon.store.erasing import erase
 
 if TYPE_CHECKING:
     from beacon.client import Beacon

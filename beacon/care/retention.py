@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from beacon.care.erasing import DELIVERIES_OF_SEQS, erase
 from beacon.settings import Settings
 from beacon.store.database import Database, Transaction, id_array
+from beacon.store.erasing import DELIVERIES_OF_SEQS, erase
 
 PAGE = 2000
 _BUDGET = 1.0

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from beacon import inbox
 from beacon.encryption import KEY_ID_SIZE, Keyring
 from beacon.errors import Corrupt, MissingKey
 from beacon.lanes import BATCH_BYTES
-from beacon.payload import CONTEXT, ENVELOPE, delivery_row, notification_row
+from beacon.payload import CONTEXT, ENVELOPE, delivery_row, inbox_row, notification_row
 from beacon.store.cluster import SECRET_BINDING
 from beacon.store.database import Database, as_json
 
@@ -41,7 +40,7 @@ _COLUMNS = (
     _Column("notification", "envelope", "seq", (0,), "key, user_id, type", _part(ENVELOPE)),
     _Column("notification", "context", "seq", (0,), "key, user_id, type", _part(CONTEXT)),
     _Column("notification_status", "destination", "id", (0,), "id AS delivery_id", delivery_row),
-    _Column("inbox", "content", "delivery_id", (0,), "delivery_id AS id, user_id", inbox.binding),
+    _Column("inbox", "content", "delivery_id", (0,), "delivery_id AS id, user_id", inbox_row),
     _Column("secret", "wrapped", "only_row", (False,), "0", lambda _: SECRET_BINDING),
 )
 

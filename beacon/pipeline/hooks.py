@@ -8,16 +8,17 @@ from datetime import datetime
 from beacon.errors import trace
 from beacon.pipeline.host import time_limit
 from beacon.pipeline.runtime import Runtime
-from beacon.pipeline.turn import Turn
+from beacon.pipeline.turn import Turn, begin
 from beacon.settlement import Settlement
-from beacon.store import dead_letters, history, leases
+from beacon.store import dead_letters, history
 
 log = logging.getLogger("beacon")
 
 
 def announce(runtime: Runtime, batch_id: str) -> None:
-    if not (turn := _begin(runtime, batch_id)):
+    if not (leased := begin(runtime, batch_id)):
         return
+    turn, _ = leased
     letters = dead_letters.by_id(runtime.database, turn.lease.ids)
     if letters:
         first = letters[0]
@@ -33,16 +34,10 @@ def announce(runtime: Runtime, batch_id: str) -> None:
 
 
 def report_statuses(runtime: Runtime, batch_id: str) -> None:
-    if turn := _begin(runtime, batch_id):
+    if leased := begin(runtime, batch_id):
+        turn, _ = leased
         changes = history.ended(runtime.database, turn.lease.ids)
         _call(turn, "status", runtime.host.status_hook, [(each.id, each.at, each) for each in changes])
-
-
-def _begin(runtime: Runtime, batch_id: str) -> Turn | None:
-    started = time.monotonic()
-    with runtime.database.transaction() as transaction:
-        lease = leases.lease_if_free(transaction, batch_id, runtime.settings.lease)
-    return Turn(runtime, lease, started) if lease else None
 
 
 def _call(

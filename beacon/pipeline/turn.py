@@ -9,7 +9,7 @@ from typing import NamedTuple
 from beacon.catalog import NotificationType
 from beacon.enums import Status
 from beacon.errors import Corrupt, DatabaseUnavailable, MissingKey, describe, trace
-from beacon.lanes import Batch
+from beacon.lanes import HOOKS, Batch
 from beacon.pipeline.runtime import Runtime
 from beacon.routing import NotKnownYet, Undeliverable
 from beacon.settlement import Delivery, Judge, Receipts, Settlement
@@ -167,12 +167,15 @@ class Turn:
 
 
 def begin(runtime: Runtime, batch_id: str) -> tuple[Turn, list[Delivery]] | None:
-    """Lease a batch. None if it was already taken, as when the broker delivers a task twice."""
+    """Lease a batch. None if it was already taken, as when the broker delivers a task twice.
+
+    A hook's batch names deliveries that have ended, so it has no open rows.
+    """
     started = time.monotonic()
     with runtime.database.transaction() as transaction:
         lease = leases.lease_if_free(transaction, batch_id, runtime.settings.lease)
         if lease is None:
             return None
-        rows = leases.open_rows(transaction, lease)
+        rows = [] if lease.batch.lane.stage in HOOKS else leases.open_rows(transaction, lease)
     turn = Turn(runtime, lease, started)
     return turn, turn.still_wanted(rows)

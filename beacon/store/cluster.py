@@ -38,6 +38,11 @@ def next_turn(transaction: Transaction) -> tuple[int, int]:
     return turn, slots or 0
 
 
+def wrapped_secret(transaction: Transaction) -> bytes | None:
+    found: tuple[bytes] | None = transaction.row(_SECRET)
+    return found[0] if found else None
+
+
 def secret(transaction: Transaction, keyring: Keyring, *, is_worker: bool = False) -> bytes:
     """Made on first use. Workers keep it under their first key, so that older keys can be retired."""
     if not transaction.row(_SECRET):

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from beacon.admin.queries_records import WatchedFile
+from beacon.monitoring import WatchedFile
 from beacon.store.database import Database
 from beacon.watch import engine_store
 from beacon.watch.folder import Folder

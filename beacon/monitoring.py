@@ -1,4 +1,4 @@
-"""What `Admin` answers with."""
+"""What an operator is shown: the records that `beacon.admin` answers with."""
 
 from dataclasses import dataclass
 from datetime import datetime

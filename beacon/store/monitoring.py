@@ -5,7 +5,11 @@ from collections.abc import Collection, Sequence
 
 from msgspec import json
 
-from beacon.admin.queries_records import (
+from beacon.encryption import KEY_ID_SIZE
+from beacon.enums import Channel, Status
+from beacon.gate import State
+from beacon.lanes import ALONE, DEAD_LETTERS, ROUTING, STAGES, STATUS_HOOK
+from beacon.monitoring import (
     COUNT_LIMIT,
     RELAY_SILENCE,
     Activity,
@@ -14,9 +18,6 @@ from beacon.admin.queries_records import (
     Event,
     Overview,
 )
-from beacon.enums import Channel, Status
-from beacon.gate import State
-from beacon.lanes import ALONE, DEAD_LETTERS, ROUTING, STAGES, STATUS_HOOK
 from beacon.store.database import Transaction, id_array
 from beacon.store.queue import OUTBOX
 from beacon.suppression import Cause, Suppression
@@ -99,6 +100,14 @@ _PAUSE = """
 INSERT INTO beacon.pause (stage, from_rank, until) VALUES (%(stage)s, 0, 'infinity') ON CONFLICT DO NOTHING
 """
 _RESUME = "DELETE FROM beacon.pause WHERE stage = %(stage)s AND from_rank = 0"
+_VERSION = "SELECT version_num FROM beacon.alembic_version"
+_RECENT = "(SELECT * FROM beacon.notification ORDER BY seq DESC LIMIT 1000) AS recent"
+_A_USER = f"SELECT user_id FROM {_RECENT} WHERE user_id IS NOT NULL LIMIT 1"
+_KEY_IDS = f"""
+SELECT substring(envelope FOR {KEY_ID_SIZE}) FROM {_RECENT}
+UNION SELECT substring(envelope FOR {KEY_ID_SIZE}) FROM (SELECT envelope FROM beacon.outbox LIMIT 1000) AS waiting
+"""
+_PING = "SELECT FROM beacon.pause LIMIT 1"
 
 
 def overview(transaction: Transaction, served: Collection[Channel]) -> Overview:
@@ -162,3 +171,21 @@ def broadcasts(transaction: Transaction, limit: int) -> list[BroadcastSummary]:
 
 def set_paused(transaction: Transaction, channel: Channel, paused: bool) -> bool:
     return bool(transaction.run(_PAUSE if paused else _RESUME, stage=channel.value))
+
+
+def ping(transaction: Transaction) -> None:
+    """Raises unless Beacon's tables can be read."""
+    transaction.row(_PING)
+
+
+def schema_version(transaction: Transaction) -> str | None:
+    return next((version for (version,) in transaction.rows(_VERSION)), None)
+
+
+def recent_user(transaction: Transaction) -> str | None:
+    return next((user_id for (user_id,) in transaction.rows(_A_USER)), None)
+
+
+def recent_key_ids(transaction: Transaction) -> list[bytes]:
+    """Of the keys that the latest notifications were sealed with."""
+    return [key_id for (key_id,) in transaction.rows(_KEY_IDS)]
