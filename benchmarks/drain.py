@@ -1,27 +1,33 @@
-"""Drain a backlog of SMS through each contender's real workers, and print their rates.
+"""Drain a backlog of SMS through each contender's real workers.
 
-Every run has a fresh PostgreSQL, Redis and sink. The backlog is loaded and the workers are booted first.
+Every run has a fresh PostgreSQL, broker and sink. The backlog is loaded and the workers are booted first.
 The clock runs from their release until the last status is in PostgreSQL. A run fails unless the sink
 received each message exactly once, with the right text.
 """
 
-import resource
-import statistics
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 
 import click
 import psycopg
 
-from beacon.embedded import Postgres, Process
-from benchmarks import contenders, workload
+from beacon.embedded import Postgres
+from benchmarks import contenders
+from benchmarks.figures import Effort, Goal, Table
 from benchmarks.sink import Sink
+from benchmarks.system import check_exactly_once, follow
 from tests.servers import BACKENDS
 
-STALL_SECONDS = 60
+_CONTENDERS = {
+    "Beacon": ("beacon", "redis", 100_000),
+    "Beacon on PostgreSQL alone": ("beacon", "postgresql", 100_000),
+    "Beacon on RabbitMQ": ("beacon", "rabbitmq", 100_000),
+    "Beacon on Kafka's mock": ("beacon", "kafka", 100_000),
+    "pgqueuer": ("pgqueuer", "postgresql", 100_000),
+    "A Celery task per message": ("celery", "redis", 20_000),  # its rate is steady, and it is slow
+}
+_DELAYS = {"at once": 0.0, "after 100 ms": 0.1}
 
 
 def measure(name: str, messages: int, delay: float, backend: str = "redis") -> float:
@@ -59,65 +65,28 @@ def measure(name: str, messages: int, delay: float, backend: str = "redis") -> f
     return messages / seconds
 
 
-def follow(count: Callable[[], int], target: int, workers: list[Process]) -> None:
-    """Wait for `count` to reach `target`, for as long as it keeps rising."""
-    best, rose_at = 0, time.monotonic()
-    while (now := count()) < target:
-        if now > best:
-            best, rose_at = now, time.monotonic()
-        stalled = time.monotonic() - rose_at > STALL_SECONDS
-        if stalled or not all(worker.running for worker in workers):
-            problems = (worker.failure(f"stopped at {now} of {target}") for worker in workers)
-            raise click.ClickException("\n".join(map(str, problems)))
-        time.sleep(0.02)
-
-
-def check_exactly_once(received: Counter[tuple[str, str]], messages: int) -> None:
-    expected = Counter(map(workload.expected, range(messages)))
-    if received != expected:
-        raise click.ClickException(
-            f"The sink missed {(expected - received).total()} messages, "
-            f"and got {(received - expected).total()} repeated or wrong ones"
+def run(effort: Effort) -> list[Table]:
+    rates = effort.medians(
+        lambda: {
+            (label, answer): measure(name, effort.size(messages), delay, backend)
+            for answer, delay in _DELAYS.items()
+            for label, (name, backend, messages) in _CONTENDERS.items()
+        }
+    )
+    comparisons = [
+        ("Beacon", "pgqueuer", "pgqueuer", 2),
+        ("Beacon", "A Celery task per message", "a Celery task each", 7),
+        ("Beacon on PostgreSQL alone", "pgqueuer", "pgqueuer", 1.5),
+    ]
+    goals = [
+        Goal(
+            f"Drain SMS{ours.removeprefix('Beacon')}, answered {answer}",
+            rates[ours, answer] / rates[peer, answer],
+            f"{{:.2f}} times {called}",
+            least=least,
         )
-
-
-def table(rates: dict[str, list[float]]) -> str:
-    """A Markdown table of each contender's median rate, and its ratio to every other's."""
-    medians = {name: statistics.median(runs) for name, runs in rates.items()}
-    header = ["Contender", "Messages a second", "Range", *(f"Times {name}" for name in rates)]
-    rows = [header, ["---", *["---:"] * (len(header) - 1)]]
-    for name, runs in rates.items():
-        ratios = [f"{medians[name] / other:.2f}" for other in medians.values()]
-        rows.append([name, f"{medians[name]:,.0f}", f"{min(runs):,.0f} to {max(runs):,.0f}", *ratios])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
-@click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--messages", type=click.IntRange(1, 1_000_000), default=50_000, help="Size of the backlog.")
-@click.option("--runs", type=click.IntRange(1), default=3, help="Runs to take the median of.")
-@click.option("--only", type=click.Choice(contenders.names()), multiple=True, help="A contender; repeatable.")
-@click.option(
-    "--delay",
-    "delays",
-    type=click.IntRange(0),
-    multiple=True,
-    default=[0, 100],
-    help="Milliseconds that the sink takes to answer; repeatable.",
-)
-def main(messages: int, runs: int, only: tuple[str, ...], delays: tuple[int, ...]) -> None:
-    # Each request in flight holds a socket, and the processes started here inherit this limit.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 10_000 if hard == resource.RLIM_INFINITY else min(10_000, hard)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-
-    for delay in delays:
-        rates: dict[str, list[float]] = {name: [] for name in only or contenders.names()}
-        for _ in range(runs):  # In turns, so that a busy spell falls on all alike.
-            for name in rates:
-                rates[name].append(measure(name, messages, delay / 1000))
-        click.echo(f"\n{messages:,} messages, answered after {delay} ms, median of {runs}:\n")
-        click.echo(table(rates))
-
-
-if __name__ == "__main__":
-    main()
+        for ours, peer, called, least in comparisons
+        for answer in _DELAYS
+    ]
+    rows = [[label, *(f"{rates[label, answer]:,.0f}" for answer in _DELAYS)] for label in _CONTENDERS]
+    return [Table("drain", ["SMS a second", *(f"Answered {answer}" for answer in _DELAYS)], rows, goals)]

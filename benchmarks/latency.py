@@ -4,117 +4,105 @@ import random
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import click
 import psutil
-import psycopg
 
-from beacon import Beacon
-from beacon.embedded import Postgres
 from benchmarks import deployment, workload
+from benchmarks.figures import Effort, Goal, Table
 from benchmarks.sink import Sink
-from tests.servers import BACKENDS
+from benchmarks.system import System, running
 
-_CODES = 100_000
-"""Codes go to the users numbered below this, and other work to those above."""
-
-
-class Running(NamedTuple):
-    beacon: Beacon
-    host: psycopg.Connection
-    sink: Sink
-
-
-@contextmanager
-def running(backend: str = "redis", **settings: object) -> Iterator[Running]:
-    with (
-        tempfile.TemporaryDirectory(prefix="beacon-latency-") as name,
-        Postgres() as postgres,
-        BACKENDS[backend]() as broker,
-        Sink(0, Path(name, "sink.log")) as sink,
-    ):
-        beacon = deployment.install(Path(name), postgres.url, broker and broker.url, sink.url, **settings)
-        with deployment.workers(beacon), psycopg.connect(postgres.url) as host:
-            yield Running(beacon, host, sink)
+_FIRST_CODE = 5_000_000
+"""Codes go to the users numbered from here, and other work to those below."""
+_BACKENDS = {
+    "redis": "Redis",
+    "postgresql": "PostgreSQL alone",
+    "rabbitmq": "RabbitMQ",
+    "kafka": "Kafka's mock",
+}
 
 
-def time_codes(system: Running, count: int, until: Callable[[], bool] = lambda: False) -> list[float]:
+def time_codes(system: System, count: int, until: Callable[[], bool] = lambda: False) -> dict[str, float]:
     """Milliseconds from just before each OTP's commit until the sink has it. The gaps are random."""
     committed = {}
-    for number in range(count):
-        if until():
-            break
+    for number in range(_FIRST_CODE, _FIRST_CODE + count):
         time.sleep(random.uniform(0.02, 0.08))
         system.beacon.send(system.host, deployment.request(number, "OTP"))
         committed[workload.address(number)] = time.monotonic()
         system.host.commit()
+        if until():
+            break
     time.sleep(2)
     arrived = system.sink.times(list(committed))
     if len(arrived) < len(committed):
         raise click.ClickException(f"{len(committed) - len(arrived)} codes had not arrived after 2 s")
-    return [(arrived[address] - at) * 1000 for address, at in committed.items()]
-
-
-def summary(milliseconds: list[float]) -> str:
-    cuts = statistics.quantiles(milliseconds, n=100, method="inclusive")
-    count, slowest = len(milliseconds), max(milliseconds)
-    return f"p50 {cuts[49]:.0f} ms, p99 {cuts[98]:.0f} ms, slowest {slowest:.0f} ms, of {count} codes"
+    waits = [(arrived[address] - at) * 1000 for address, at in committed.items()]
+    cuts = statistics.quantiles(waits, n=100, method="inclusive")
+    return {"codes": len(waits), "p50": cuts[49], "p99": cuts[98]}
 
 
 def idle_cpu(seconds: float) -> float:
-    """The share of one core that PostgreSQL, Redis, beat and the worker take together."""
+    """The percentage of one core that PostgreSQL, the broker, beat and the worker take together."""
+    processes = psutil.Process().children(recursive=True)
 
     def used() -> float:
-        return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
+        return sum(sum(each.cpu_times()[:4]) for each in processes if each.is_running())
 
     before = used()
     time.sleep(seconds)
-    return (used() - before) / seconds
+    return (used() - before) / seconds * 100
 
 
-def load(system: Running, count: int, type: str) -> None:
-    for start in range(_CODES, _CODES + count, 10_000):
-        numbers = range(start, min(start + 10_000, _CODES + count))
-        system.beacon.send_many(system.host, (deployment.request(number, type) for number in numbers))
-    system.host.commit()
+def idle(backend: str, count: int) -> dict[str, float]:
+    with running(backend) as system:
+        return time_codes(system, count) | {"cpu": idle_cpu(6)}
 
 
-def idle(count: int) -> None:
+def behind_backlog(size: int) -> dict[str, float]:
     with running() as system:
-        click.echo(f"Idle, from a cold start: {summary(time_codes(system, count))}")
-        click.echo(f"Idle CPU: {idle_cpu(10):.1%} of one core")
+        system.load(size, "OFFER")
+        system.host.commit()
+        return time_codes(system, size, until=lambda: system.arrived() >= size)
 
 
-def behind_backlog(size: int) -> None:
-    with running() as system:
-        load(system, size, "OFFER")
-        codes = time_codes(system, _CODES, until=lambda: system.sink.arrivals()["requests"] >= size)
-        click.echo(f"While {size:,} LOW SMS drain: {summary(codes)}")
-
-
-def beside_hanging_email(count: int) -> None:
+def beside_hanging_email(count: int) -> dict[str, float]:
     with (
         tempfile.TemporaryDirectory() as name,
         Sink(3600, Path(name, "sink.log")) as silent,
         running(email_url=silent.url) as system,
     ):
-        load(system, 20_000, "NEWS")
-        click.echo(f"With 20,000 emails for a provider that hangs: {summary(time_codes(system, count))}")
+        system.load(20_000, "NEWS")
+        system.host.commit()
+        figures = time_codes(system, count)
+        silent.stop()  # or the worker would wait out its time-outs before it stopped
+        return figures
 
 
-@click.command(help=__doc__)
-@click.option("--count", default=300, show_default=True, help="Codes to time.")
-@click.option("--backlog", "backlogs", default=[100_000], multiple=True, show_default=True)
-def main(count: int, backlogs: list[int]) -> None:
-    idle(count)
-    beside_hanging_email(count)
-    for size in backlogs:
-        behind_backlog(size)
-
-
-if __name__ == "__main__":
-    main()
+def run(effort: Effort) -> list[Table]:
+    count, backlog = max(effort.size(120), 20), effort.size(1_000_000)
+    cases = {f"Idle, on {label}": partial(idle, backend, count) for backend, label in _BACKENDS.items()}
+    cases["Holding 20,000 emails for a provider that hangs"] = partial(beside_hanging_email, count)
+    cases[behind := f"Draining {backlog:,} LOW SMS"] = partial(behind_backlog, backlog)
+    found = {case: effort.medians(measure) for case, measure in cases.items()}
+    rows = [
+        [
+            case,
+            f"{got['codes']:,.0f}",
+            f"{got['p50']:.0f} ms",
+            f"{got['p99']:.0f} ms",
+            f"{got['cpu']:.1f}%" if "cpu" in got else "",
+        ]
+        for case, got in found.items()
+    ]
+    rest = found["Idle, on Redis"]
+    goals = [
+        Goal("Commit to provider when idle, p50", rest["p50"], "{:.0f} ms", most=25),
+        Goal("Commit to provider when idle, p99", rest["p99"], "{:.0f} ms", most=100),
+        Goal("The idle system", rest["cpu"], "{:.1f}% of a core", most=5),
+        Goal(f"An OTP behind {backlog:,} LOW, p99", found[behind]["p99"], "{:.0f} ms", most=250),
+    ]
+    return [Table("latency", ["The system is", "Codes", "p50", "p99", "Use of one core"], rows, goals)]
