@@ -37,15 +37,15 @@ def init(folder: Path) -> None:
     go_there = "" if folder.samefile(".") else f"\n  cd {shlex.quote(str(folder))}"
     click.echo(
         f"""
-Next, set these. The key is new and is stored nowhere: keep it with your other secrets.
+Next, set these for every process. The key is new and is stored nowhere: keep it with your other secrets.
   export DATABASE_URL=postgresql://localhost/myapp
-  export REDIS_URL=redis://localhost:6379/0
   export BEACON_KEY={generate_key()}
-Then run these, the worker and beat each in a terminal of its own:{go_there}
+Then run these, the worker in a terminal of its own:{go_there}
   beacon migrate
-  celery -A beacon worker     # prints each message, until you set real providers
-  celery -A beacon beat
-  beacon send --type OTP --phone +14155550123 --context code=123456"""
+  beacon worker     # prints each message, until you set real providers
+  beacon send --type OTP --phone +14155550123 --context code=123456
+To work on Celery, set broker-url in beacon.yaml, and in place of `beacon worker` run both
+`celery -A beacon worker` and `celery -A beacon beat`. If nothing arrives, run `beacon check`."""
     )
 
 

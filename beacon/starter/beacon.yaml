@@ -1,11 +1,15 @@
 # ${NAME} and ${NAME:-default} come from the environment. Paths are relative to this file.
 database-url: ${DATABASE_URL}   # your application's own database
-broker-url: ${REDIS_URL}        # or amqp://…; leave it out, and `beacon worker` needs only PostgreSQL
+# broker-url: ${REDIS_URL}      # or amqp://…, to work on Celery. Without it, run `beacon worker`
 encryption-keys: ["${BEACON_KEY}"]
 resolver: beacon_users:Preferences
 templates: templates
-# app: myapp:create_app         # run the resolver inside this Flask app's context
-# public-url: https://app.example.com
+# app: myapp:app                # needed if the resolver uses Flask-SQLAlchemy: your app or its factory. Or `django`
+# public-url: https://app.example.com   # for receipts and unsubscribe links
+
+# Types of your own. Each needs a template, here templates/welcome.yaml.
+# types:
+#   WELCOME: {channels: [email], requires: [name]}
 
 # The console provider prints messages on the worker's terminal, and sends nothing.
 providers:

@@ -1,15 +1,19 @@
 import os
+import re
 import shlex
 import subprocess
 import sys
 from contextlib import ExitStack
 
 import pytest
+import yaml
 from click.testing import CliRunner
 
 from beacon.cli import main
 from beacon.embedded import Process, Redis
+from tests.manual import pages
 
+README = pages.CHECKOUT / "README.md"
 HEAVY = {
     "aiohttp",
     "alembic",
@@ -28,28 +32,57 @@ def init(folder):
     return CliRunner().invoke(main, ["init", str(folder)], catch_exceptions=False)
 
 
-def test_the_steps_that_init_prints_end_in_a_message(tmp_path, postgres):
-    steps = [
-        shlex.split(line, comments=True)
-        for line in init(tmp_path / "my app").output.splitlines()
-        if line[:2] == "  "
-    ]
-    with Redis() as redis, ExitStack() as stack:
-        ours = {"DATABASE_URL": postgres.create_database(), "REDIS_URL": redis.url}
-        env, folder, started = dict(ours), tmp_path, {}
-        for program, *words in steps:
+def follow(steps, folder, env):
+    """Run shell lines as a reader would, until a worker prints the code. `env` overrides their exports."""
+    logs, env, started = folder, dict(env), {}
+    with ExitStack() as stack:
+        for step in steps:
+            program, *words = shlex.split(step, comments=True)
             command = [sys.executable, "-m", program, *words]
             if program == "export":
                 env.setdefault(*words[0].split("=", 1))
             elif program == "cd":
                 folder = folder / words[0]
-            elif program == "celery":
-                process = Process(command, log=tmp_path / f"{words[-1]}.log", env=env, cwd=folder)
+            elif words[-1] in ("worker", "beat"):
+                process = Process(command, log=logs / f"{words[-1]}.log", env=env, cwd=folder)
                 started[words[-1]] = stack.enter_context(process)
                 stack.callback(process.kill)
             else:
                 subprocess.run(command, env=os.environ | env, cwd=folder, check=True)
         started["worker"].wait_for_log("Your code is 123456.", 30)
+
+
+def indented(output):
+    return [line for line in output.splitlines() if line[:2] == "  "]
+
+
+def test_the_steps_that_init_prints_end_in_a_message(tmp_path, postgres):
+    steps = indented(init(tmp_path / "my app").output)
+    follow(steps, tmp_path, {"DATABASE_URL": postgres.create_database()})
+
+
+def test_the_steps_that_init_prints_for_celery_end_in_a_message(tmp_path, postgres):
+    output = init(tmp_path).output
+    config = tmp_path / "beacon.yaml"
+    config.write_text(config.read_text().replace("# broker-url:", "broker-url:"))
+    steps = [step for step in indented(output) if "beacon worker" not in step]
+    steps += re.findall("`(celery .*?)`", output)
+    with Redis() as redis:
+        follow(steps, tmp_path, {"DATABASE_URL": postgres.create_database(), "REDIS_URL": redis.url})
+
+
+def test_the_readmes_steps_end_in_a_message(tmp_path, postgres):
+    [block] = [each.text for each in pages.blocks(README) if each.text.startswith("pip install")]
+    key = CliRunner().invoke(main, ["keys", "generate"]).stdout.strip()
+    steps = block.replace("$(beacon keys generate)", key).replace(" &", "").splitlines()[1:]
+    follow(steps, tmp_path, {"DATABASE_URL": postgres.create_database()})
+
+
+def test_the_readme_shows_the_template_that_init_writes(tmp_path):
+    init(tmp_path)
+    name = "templates/payment_receipt.yaml"
+    shown, written = yaml.safe_load(pages.files(README)[name]), yaml.safe_load((tmp_path / name).read_text())
+    assert shown["email"] == written["email"]
 
 
 def test_init_keeps_existing_files_and_reports_a_folder_that_it_cannot_write(tmp_path):
