@@ -10,9 +10,9 @@ from beacon.awaiting import awaited
 from beacon.enums import Status
 from beacon.errors import BeaconError, ConfigError, InvalidRequest
 from beacon.message import Message
-from beacon.options import per_second
 from beacon.payload import Audience
 from beacon.request import MAX_KEY_LENGTH, Request, identifier, notification_id
+from beacon.units import per_second
 
 if TYPE_CHECKING:
     from beacon.ports import UserBatchSource

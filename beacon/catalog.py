@@ -1,8 +1,7 @@
 """Notification types: the built-in ones, and how a host's are added to them."""
 
-import re
 from collections.abc import Mapping
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator, Field
@@ -74,14 +73,6 @@ _BUILT_IN: dict[str, Mapping[str, object]] = {
     "PROMO": _MARKETING,
     "ENGAGEMENT": _MARKETING,
 }
-
-
-@lru_cache(maxsize=1024)
-def type_name(name: str) -> str:
-    """A type's name in upper case. It also names a template file, so it can hold no path."""
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name.strip()):
-        raise InvalidRequest("type must be 1 to 64 letters, digits, dashes and underscores")
-    return name.strip().upper()
 
 
 class Catalog:

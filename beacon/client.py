@@ -9,15 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from beacon import host_transaction, outbox
 from beacon.broadcast import BroadcastPreview, BroadcastProgress, BroadcastRequest
-from beacon.catalog import Catalog
 from beacon.encryption import Keyring
 from beacon.errors import InvalidRequest
 from beacon.loading import load_port
 from beacon.payload import Payloads
-from beacon.providers import Provider
 from beacon.records import DeadLetter, NotificationStatus
 from beacon.request import NotificationRequest, NotificationResponse, identifier, notification_id
-from beacon.settings import Settings
 from beacon.signing import Signer
 from beacon.store import broadcasts, dead_letters, statuses
 from beacon.suppression_list import SuppressionList
@@ -27,7 +24,9 @@ if TYPE_CHECKING:
 
     from beacon.admin import Admin
     from beacon.care.forgetting import Forgotten
+    from beacon.catalog import Catalog
     from beacon.inbox import Inbox
+    from beacon.providers import Provider
     from beacon.store.database import Database
     from beacon.watch.items import Items
     from beacon.watch.subscriptions import Subscriptions
@@ -38,6 +37,8 @@ class Beacon:
 
     def __init__(self, settings: Mapping[str, Any], *, folder: Path | None = None) -> None:
         """`settings` has the keys of beacon.yaml; its paths and modules are found from `folder`."""
+        from beacon.settings import Settings  # Pydantic takes longer to import than all the rest.
+
         self.folder = folder or Path.cwd()
         self.settings = Settings.read(settings, folder=self.folder)
         self.payloads = Payloads(Keyring([key.get_secret_value() for key in self.settings.encryption_keys]))
@@ -56,7 +57,9 @@ class Beacon:
         return cls(settings, folder=folder)
 
     @cached_property
-    def catalog(self) -> Catalog:
+    def catalog(self) -> "Catalog":
+        from beacon.catalog import Catalog
+
         registry = self.settings.type_registry
         return Catalog(
             self.settings.types,
@@ -221,7 +224,7 @@ class Beacon:
 
         exempt(app)
 
-    def provider(self, name: str) -> Provider | None:
+    def provider(self, name: str) -> "Provider | None":
         if name not in self._providers:
             from beacon.provider_setup import open_named
 

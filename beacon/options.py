@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from datetime import timedelta
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -11,25 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic import ValidationInfo as Info
 
 from beacon.errors import ConfigError
-
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-_NUMBER = r"\d+(?:\.\d+)?"
-
-
-def parse_duration(value: object) -> float:
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    match = re.fullmatch(rf"({_NUMBER}) *([a-z]+)", str(value).strip().lower())
-    if not match or match[2] not in _SECONDS:
-        raise ValueError("write a duration with its unit, such as 500ms, 30s, 10m, 1h or 7d")
-    return float(match[1]) * _SECONDS[match[2]]
-
-
-def per_second(value: object) -> float:
-    match = re.fullmatch(rf"({_NUMBER}) */ *([a-z]+)", str(value).strip().lower())
-    if not match or match[2] not in _SECONDS:
-        raise ValueError("write a rate such as 100/s or 600/m")
-    return float(match[1]) / _SECONDS[match[2]]
+from beacon.units import parse_duration, per_second
 
 
 def _http_url(value: str) -> str:

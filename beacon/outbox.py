@@ -1,16 +1,19 @@
 """Requests as the one INSERT that joins the host's transaction."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, json
 
 from beacon import context, tracing
 from beacon.broadcast import BroadcastRequest
-from beacon.catalog import Catalog, NotificationType
 from beacon.enums import RANK, Status
 from beacon.errors import InvalidRequest
 from beacon.payload import Contact, Envelope, Payloads, notification_row
 from beacon.request import NotificationRequest, NotificationResponse, notification_id
+
+if TYPE_CHECKING:
+    from beacon.catalog import Catalog, NotificationType
 
 MAX_STATEMENT_BYTES = 200 * 1024 * 1024
 
@@ -59,7 +62,7 @@ def row(
 
 def outbox_rows(
     requests: Iterable[NotificationRequest | BroadcastRequest],
-    catalog: Catalog,
+    catalog: "Catalog",
     payloads: Payloads,
     now: float,
 ) -> list[OutboxRow]:
@@ -109,7 +112,7 @@ def outbox_rows(
     return rows
 
 
-def require_keys(type: str, kind: NotificationType, values: Mapping[str, object]) -> None:
+def require_keys(type: str, kind: "NotificationType", values: Mapping[str, object]) -> None:
     if missing := [name for name in kind.requires if values.get(name) is None]:
         raise InvalidRequest(f"{type} requires the context to have {', '.join(missing)}")
 

@@ -4,10 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import time, tzinfo
 
-from beacon.catalog import type_name
 from beacon.enums import Channel
 from beacon.errors import InvalidRequest
-from beacon.request import channel_list, listed, require_locale
+from beacon.request import channel_list, listed, require_locale, type_name
 
 
 @dataclass(slots=True)

@@ -4,16 +4,19 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from hashlib import blake2b
-from typing import cast
+from typing import TYPE_CHECKING, cast
 from uuid import UUID
 
 from beacon.addresses import MAX_PUSH_TOKENS, normalise
-from beacon.catalog import NotificationType, type_name
 from beacon.enums import Channel, Priority, Status
 from beacon.errors import InvalidRequest
 from beacon.message import Attachment
 from beacon.quiet_hours import find_zone
+
+if TYPE_CHECKING:
+    from beacon.catalog import NotificationType
 
 MAX_KEY_LENGTH = 255
 MAX_ATTACHMENTS = 20
@@ -37,6 +40,14 @@ def identifier(value: object, name: str) -> str:
     if _UNSTORABLE(value):
         raise InvalidRequest(f"{name} holds a control character or invalid Unicode")
     return value
+
+
+@lru_cache(maxsize=1024)
+def type_name(name: str) -> str:
+    """A type's name in upper case. It also names a template file, so it can hold no path."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name.strip()):
+        raise InvalidRequest("type must be 1 to 64 letters, digits, dashes and underscores")
+    return name.strip().upper()
 
 
 def notification_id(key: str) -> str:
@@ -138,10 +149,10 @@ class Request:
             if self.scheduled_at and self.expires_at <= self.scheduled_at:
                 raise InvalidRequest("expires_at must be after scheduled_at")
 
-    def priority_or(self, kind: NotificationType) -> Priority:
+    def priority_or(self, kind: "NotificationType") -> Priority:
         return cast("Priority | None", self.priority) or kind.priority
 
-    def channels_or(self, kind: NotificationType) -> tuple[Channel, ...]:
+    def channels_or(self, kind: "NotificationType") -> tuple[Channel, ...]:
         return kind.channels if self.channels is None else cast("tuple[Channel, ...]", self.channels)
 
     def extras(self) -> dict[str, object]:

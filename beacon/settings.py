@@ -9,11 +9,12 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, SecretStr, model_validator
 
 from beacon.brokers import Broker, broker_of
-from beacon.catalog import NotificationType, type_name
+from beacon.catalog import NotificationType
 from beacon.encryption import decode_key
 from beacon.enums import Channel
 from beacon.options import ConfigPath, Options, Seconds, Url
 from beacon.providers import check_keys
+from beacon.request import type_name
 from beacon.watch.settings import Watch
 
 

@@ -5,7 +5,6 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from beacon.catalog import type_name
 from beacon.enums import Channel, Status
 from beacon.errors import BeaconError, Corrupt, InvalidRequest, MissingKey, TemplateError, describe
 from beacon.gate import State
@@ -24,7 +23,7 @@ from beacon.monitoring import (
 )
 from beacon.pipeline.host import Host
 from beacon.records import DeadLetter, DeliveryStatus, NotificationStatus
-from beacon.request import identifier
+from beacon.request import identifier, type_name
 from beacon.store import dead_letters, monitoring, statuses
 from beacon.store.dead_letters import DeadLetterGroup
 from beacon.suppression import Suppression

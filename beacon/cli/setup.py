@@ -7,7 +7,7 @@ import click
 
 from beacon.cli.common import configured
 from beacon.encryption import generate_key
-from beacon.options import parse_duration
+from beacon.units import parse_duration
 
 _STARTER = Path(__file__).parent.parent / "starter"
 

@@ -7,13 +7,12 @@ from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self, TypedDict, Unpack
 
-from beacon.catalog import type_name
 from beacon.client import Beacon
 from beacon.enums import Channel, Status
 from beacon.errors import BeaconError
 from beacon.message import Message, Verdict
 from beacon.records import NotificationStatus
-from beacon.request import identifier, require_zone
+from beacon.request import identifier, require_zone, type_name
 from beacon.testing.fates import owner
 from beacon.testing.host import HostInTest
 from beacon.testing.ledger import Ledger, Write

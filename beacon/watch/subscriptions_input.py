@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, json, structs
 
-from beacon.catalog import type_name
 from beacon.errors import InvalidRequest
 from beacon.options import unknown_key
-from beacon.request import identifier
+from beacon.request import identifier, type_name
 from beacon.watch.subscription import COMPARISONS, MOVEMENTS, TYPES, Filter, Subscription, comparable
 from beacon.watch.values import Unreadable, fold
 

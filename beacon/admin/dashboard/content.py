@@ -7,9 +7,9 @@ from msgspec import DecodeError, json
 
 from beacon.admin.dashboard.protection import PREVIEW_POLICY
 from beacon.admin.dashboard.rendering import PAGE, page
-from beacon.catalog import type_name
 from beacon.enums import Channel
 from beacon.errors import InvalidRequest, TemplateError
+from beacon.request import type_name
 from beacon.templates import Content
 
 if TYPE_CHECKING:
