@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from beacon.ports import UserBatchSource
 
 MAX_LISTED_USERS = 100_000
-PAGE = 1000
+PAGE = 4000
 
 Member = tuple[str, Any]
 """A user's id, and what the source gave as their own context."""

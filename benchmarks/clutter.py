@@ -12,7 +12,8 @@ _HISTORY = """
 INSERT INTO beacon.notification (seq, created_at, id, priority, key, user_id, type, envelope, context)
 SELECT n, now() - interval '29 days' * (1 - n::float8 / {count}), gen_random_uuid(), 1, 'old-' || n,
        (random() * 1e6)::int::text, 'SHIPPED', repeat('e', 40)::bytea, '' FROM generate_series(1, {count}) AS n;
-INSERT INTO beacon.notification_status (id, since, updated_at, attempts, channel, status, provider, message_id, destination)
+INSERT INTO beacon.notification_status
+    (id, since, updated_at, attempts, channel, status, provider, message_id, destination)
 SELECT seq * 1000 + 1, created_at, created_at, 1, 'sms', 'DELIVERED', 'twilio', 'SM' || lpad(seq::text, 32, '0'),
        repeat('d', 56)::bytea FROM beacon.notification;
 SELECT setval(pg_get_serial_sequence('beacon.outbox', 'seq'), {count})

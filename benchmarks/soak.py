@@ -18,7 +18,8 @@ _RATE = 500
 _COMMITS_A_SECOND = 10
 _SAMPLE_EVERY = 5
 _HOT = """
-SELECT sum(pg_total_relation_size('beacon.' || name))::float8 FROM unnest('{outbox, notification_queue, batch}'::text[]) AS name
+SELECT sum(pg_total_relation_size('beacon.' || name))::float8
+FROM unnest('{outbox, notification_queue, batch}'::text[]) AS name
 """
 _SIZES = ("Worker and beat", "Redis", "Hot tables, with their indexes")
 

@@ -44,7 +44,7 @@ GRANT USAGE ON SCHEMA beacon TO {role};
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA beacon TO {role};
 GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA beacon TO {role};
 REVOKE INSERT, UPDATE, DELETE ON beacon.alembic_version FROM {role};
-GRANT USAGE, SELECT ON SEQUENCE beacon.relay_turn TO {role};
+GRANT USAGE, SELECT ON SEQUENCE beacon.relay_turn, beacon.outbox_seq_seq TO {role};
 """
 
 

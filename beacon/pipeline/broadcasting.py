@@ -10,15 +10,16 @@ from beacon.catalog import NotificationType
 from beacon.composing import Composer
 from beacon.enums import Status
 from beacon.errors import InvalidRequest
-from beacon.host_transaction import execute
+from beacon.lanes import ROUTING, Lane
 from beacon.payload import Audience, Envelope
+from beacon.pipeline.conflicts import keep_conflicts
 from beacon.pipeline.host import Host, time_limit
 from beacon.pipeline.turn import Turn
 from beacon.request import notification_id
 from beacon.routing import Undeliverable
 from beacon.settlement import Delivery, Settlement
 from beacon.signing import Signer
-from beacon.store import broadcasts
+from beacon.store import admission, broadcasts, queue
 from beacon.store.database import Transaction
 
 if TYPE_CHECKING:
@@ -68,7 +69,9 @@ def next_page(
     )
 
     def write(transaction: Transaction) -> None:
-        execute(transaction.connection, outbox.INSERT, outbox.argument(rows))
+        ids, twins = admission.admit(transaction, rows)
+        keep_conflicts(transaction, runtime.payloads, twins)
+        queue.add_due(transaction, Lane(ROUTING, row.rank), ids)
         broadcasts.move_on(transaction, id, len(members), members[-1][0])
 
     return write

@@ -12,7 +12,7 @@ from beacon.store.database import Transaction
 
 def keep_conflicts(transaction: Transaction, payloads: Payloads, twins: list[Twin]) -> None:
     """A repeat is dropped. The same key for another recipient or type is a host's bug, and is kept."""
-    originals = admission.originals(transaction, twins)
+    originals = admission.originals(transaction, twins) if twins else {}
     conflicts = []
     for twin in twins:
         if twin.id in originals:

@@ -1,4 +1,4 @@
-"""Dedup marks in Redis: one hash for each lease, with a field set by SETNX before each provider call."""
+"""Dedup marks in Redis: one hash for each lease, with a field set, if it is absent, before each provider call."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,17 +19,17 @@ redis.call('EXPIRE', KEYS[1], {_KEEP_SECONDS})
 """
 _CLAIM = """
 if redis.call('HEXISTS', KEYS[1], 'open') == 0 or redis.call('HEXISTS', KEYS[1], 'fenced') == 1 then return 0 end
-local keys = cmsgpack.unpack(ARGV[1])
-for place, key in ipairs(keys) do
-    if redis.call('HSETNX', KEYS[1], key, '') == 0 then
-        for earlier = 1, place - 1 do redis.call('HDEL', KEYS[1], keys[earlier]) end
-        return 0
-    end
+local keys, pairs = cmsgpack.unpack(ARGV[1]), {}
+for place, value in ipairs(redis.call('HMGET', KEYS[1], unpack(keys))) do
+    if value then return 0 end
+    pairs[2 * place - 1], pairs[2 * place] = keys[place], ''
 end
+redis.call('HSET', KEYS[1], unpack(pairs))
 return 1
 """
+# Outcomes are read only after a crash, so each call's go in as they came, in one field, numbered in order.
 _RECORD = f"""
-redis.call('HSET', KEYS[1], unpack(cmsgpack.unpack(ARGV[1])))
+redis.call('HSET', KEYS[1], '#' .. redis.call('HLEN', KEYS[1]), ARGV[1])
 redis.call('EXPIRE', KEYS[1], {_KEEP_SECONDS})
 """
 _FENCE = f"""{_RUN_ID}
@@ -53,15 +53,15 @@ class RedisMarks:
         return bool(self._run(_CLAIM, lease, msgpack.encode(keys)))
 
     def record(self, lease: str, outcomes: Mapping[str, str]) -> None:
-        self._run(_RECORD, lease, msgpack.encode([part for pair in outcomes.items() for part in pair]))
+        self._run(_RECORD, lease, msgpack.encode(outcomes))
 
     def fence(self, lease: str) -> Marks:
         complete, flat = self._run(_FENCE, lease)
-        pairs = zip(flat[::2], flat[1::2], strict=True)
-        return Marks(
-            {key.decode(): value.decode() for key, value in pairs if key not in (b"open", b"fenced")},
-            bool(complete),
-        )
+        fields = dict(zip(map(bytes.decode, flat[::2]), flat[1::2], strict=True))
+        values = {key: "" for key in fields if key not in ("open", "fenced") and key[0] != "#"}
+        for number in sorted(int(key[1:]) for key in fields if key[0] == "#"):
+            values |= msgpack.decode(fields[f"#{number}"])
+        return Marks(values, bool(complete))
 
     def close(self, lease: str) -> None:
         self._run(_CLOSE, lease)

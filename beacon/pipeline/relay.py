@@ -19,10 +19,13 @@ _IDLE_PAUSE = 0.016
 _EAGER_PAUSE = 0.002
 _QUICK_TO_TAKE = 200
 _RESCUE_EVERY = 0.5
+_STAY_BUSY = _RESCUE_EVERY + 0.1
+_IDLE_SWEEP = 0.2
 _SWEEP_SHARE = 0.05
 """The share of its time that the relay may spend reading each lane from its start."""
 
-_WATCHED = (*LANES, *(Lane(OUTBOX, rank) for rank in range(ALONE)))
+_OUTBOXES = tuple(Lane(OUTBOX, rank) for rank in range(ALONE))
+_WATCHED = (*LANES, *_OUTBOXES)
 
 
 class Relay:
@@ -40,6 +43,7 @@ class Relay:
         self._served: dict[Lane, float] = {}
         self._next_sweep = 0.0
         self._next_rescue = 0.0
+        self._busy_until = 0.0
 
     def run(self) -> None:
         """Keep looking until the next tick's relay takes over."""
@@ -62,7 +66,9 @@ class Relay:
         soon = self._dispatch(look.heads) if look.heads else None
         if time.monotonic() >= self._next_rescue:
             self._next_rescue = time.monotonic() + _RESCUE_EVERY
-            self._take_back([each for each in self._in_flight() if each.overdue])
+            if in_flight := self._in_flight():
+                self._busy_until = time.monotonic() + _STAY_BUSY
+            self._take_back([each for each in in_flight if each.overdue])
         self._pause = min(max(self._pause * 1.3, _EAGER_PAUSE), _IDLE_PAUSE) if soon is None else soon
         return self._pause
 
@@ -70,15 +76,20 @@ class Relay:
         """Look from where each lane was last seen, and sweep from the start as often as is cheap.
 
         Rows commit out of order, so only the sweep is sure. But an old snapshot keeps deleted rows in the
-        indexes, and then sweeping every time would take all of ours.
+        indexes, and then sweeping every time would take all of ours. When nothing is under way, urgent work
+        can only come through the outbox, so the other lanes are left to the sweeps.
         """
         started = time.monotonic()
-        sweep = started >= self._next_sweep
+        sweep, busy = started >= self._next_sweep, started < self._busy_until
+        lanes = _WATCHED if sweep or busy else _OUTBOXES
         with self._runtime.database.autocommit() as connection:
-            look = queue.look(connection, dict.fromkeys(_WATCHED, 0.0) if sweep else self._starts)
+            look = queue.look(connection, {lane: 0.0 if sweep else self._starts[lane] for lane in lanes})
         if sweep:
-            self._next_sweep = started + min((time.monotonic() - started) / _SWEEP_SHARE, 1.0)
-        self._starts = {lane: min(look.heads.get(lane, look.at) - 0.001, look.at - 1) for lane in _WATCHED}
+            rest = min((time.monotonic() - started) / _SWEEP_SHARE, 1.0)
+            self._next_sweep = started + (rest if busy else max(rest, _IDLE_SWEEP))
+        if look.heads:
+            self._busy_until = started + _STAY_BUSY
+        self._starts |= {lane: min(look.heads.get(lane, look.at) - 0.001, look.at - 1) for lane in lanes}
         return look
 
     def _dispatch(self, heads: dict[Lane, float]) -> float | None:
@@ -113,8 +124,7 @@ class Relay:
         with self._runtime.database.transaction() as transaction:
             if lane.stage == OUTBOX:
                 ids, twins = admission.take(transaction, lane.rank, head, lane.batch_size)
-                if twins:
-                    keep_conflicts(transaction, self._runtime.payloads, twins)
+                keep_conflicts(transaction, self._runtime.payloads, twins)
             else:
                 ids, twins = queue.take_due(transaction, lane, head, self._runtime.batch_size(lane)), []
             batch = queue.add_batch(transaction, queue.worker_lane(lane), ids, head) if ids else None

@@ -28,6 +28,8 @@ from beacon.store.marks import PostgresMarks
 from beacon.watch.notifiers import open_notifiers
 
 _CHECK_IN_EVERY = 2.0
+_COLLECT_EVERY = 20_000
+"""New objects. A batch's all live until it ends, so looking for cycles among them sooner is wasted."""
 
 
 class Runtime:
@@ -60,6 +62,7 @@ class Runtime:
         import beacon.providers.engine  # noqa: F401
 
         gc.freeze()
+        gc.set_threshold(_COLLECT_EVERY)
 
     @cached_property
     def providers(self) -> dict[Channel, list[Provider]]:

@@ -6,20 +6,13 @@ from typing import NamedTuple
 from msgspec import Struct, json
 
 from beacon.lanes import BATCH_BYTES
+from beacon.outbox import OutboxRow
 from beacon.store.database import Transaction, as_json
 
-# Relays insert in id order, so two that hold the same keys can't deadlock. A row that `send` called a
+# Writers insert in id order, so two that hold the same keys can't deadlock. A row that `send` called a
 # duplicate never wins, even if its priority brings it here first.
-_TAKE_AND_ADMIT_IF_NEW = f"""
-WITH taken AS (
-    DELETE FROM beacon.outbox WHERE ctid = ANY(ARRAY(
-        SELECT place FROM (
-            SELECT place, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM (
-                SELECT ctid AS place, octet_length(context) AS size FROM beacon.outbox
-                WHERE priority = %(rank)s AND created_at >= to_timestamp(%(head)s) - interval '1 ms'
-                ORDER BY created_at LIMIT %(limit)s FOR UPDATE SKIP LOCKED) AS due
-        ) AS sized WHERE before < {BATCH_BYTES}))
-    RETURNING *
+_ADMIT_IF_NEW = """
+WITH taken AS ({}
 ), admitted AS (
     INSERT INTO beacon.notification (seq, created_at, id, priority, key, user_id, type, envelope, context,
                                      expires_at, broadcast)
@@ -35,6 +28,25 @@ SELECT ARRAY(SELECT seq * 1000 FROM admitted ORDER BY seq),
             'context', encode(context, 'base64')))::text
         FROM taken WHERE seq NOT IN (SELECT seq FROM admitted))
 """
+
+_TAKE_AND_ADMIT_IF_NEW = _ADMIT_IF_NEW.format(f"""
+DELETE FROM beacon.outbox WHERE ctid = ANY(ARRAY(
+    SELECT place FROM (
+        SELECT place, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM (
+            SELECT ctid AS place, octet_length(context) AS size FROM beacon.outbox
+            WHERE priority = %(rank)s AND created_at >= to_timestamp(%(head)s) - interval '1 ms'
+            ORDER BY created_at LIMIT %(limit)s FOR UPDATE SKIP LOCKED) AS due
+    ) AS sized WHERE before < {BATCH_BYTES}))
+RETURNING *""")
+
+# Numbered in the order of their insertion, so that they go to the end of the primary key.
+_ADMIT_GIVEN_IF_NEW = _ADMIT_IF_NEW.format("""
+SELECT nextval('beacon.outbox_seq_seq') AS seq, now() AS created_at, id, priority, key, user_id, type,
+       decode(envelope, 'base64') AS envelope, decode(context, 'base64') AS context,
+       to_timestamp(expires_at) AS expires_at, broadcast, false AS duplicate
+FROM json_to_recordset(%(rows)s::json) AS given(id uuid, priority smallint, key text, user_id text, type text,
+    envelope text, context text, expires_at float8, broadcast uuid)
+ORDER BY id""")
 
 _ORIGINALS = """
 SELECT DISTINCT ON (id) id::text, user_id, type, envelope FROM (
@@ -81,7 +93,15 @@ class Original(NamedTuple):
 
 def take(transaction: Transaction, rank: int, head: float, limit: int) -> tuple[list[int], list[Twin]]:
     """The new notifications, as the ids of their place 0, and the repeats."""
-    ids, twins = transaction.row(_TAKE_AND_ADMIT_IF_NEW, rank=rank, head=head, limit=limit)
+    return _admitted(*transaction.row(_TAKE_AND_ADMIT_IF_NEW, rank=rank, head=head, limit=limit))
+
+
+def admit(transaction: Transaction, rows: Sequence[OutboxRow]) -> tuple[list[int], list[Twin]]:
+    """As `take`, for rows that a worker made, which have no need of the outbox."""
+    return _admitted(*transaction.row(_ADMIT_GIVEN_IF_NEW, rows=as_json(rows)))
+
+
+def _admitted(ids: list[int], twins: str | None) -> tuple[list[int], list[Twin]]:
     return ids, json.decode(twins, type=list[Twin]) if twins else []
 
 

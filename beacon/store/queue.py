@@ -32,6 +32,11 @@ WITH taken AS (
 SELECT ARRAY(SELECT DISTINCT delivery_id FROM taken ORDER BY delivery_id)
 """
 
+_ADD_DUE = """
+INSERT INTO beacon.notification_queue (delivery_id, due_at, rank, stage)
+SELECT unnest(%(ids)s::bigint[]), now(), %(rank)s, %(stage)s
+"""
+
 _ADD_BATCH = """
 INSERT INTO beacon.batch (stage, rank, ids, due_at, deadline, retry)
 VALUES (%(stage)s, %(rank)s, %(ids)s::bigint[], to_timestamp(%(due_at)s),
@@ -86,6 +91,10 @@ def take_due(transaction: Transaction, lane: Lane, head: float, limit: int) -> l
         _TAKE_DUE, stage=lane.stage, rank=lane.rank, head=head, limit=limit
     )
     return row[0]
+
+
+def add_due(transaction: Transaction, lane: Lane, ids: Sequence[int]) -> None:
+    transaction.run(_ADD_DUE, **lane._asdict(), ids=id_array(ids))
 
 
 def add_batch(

@@ -13,6 +13,7 @@ from beacon.lanes import DEAD_LETTERS, Batch
 from beacon.pipeline.duties import STEPS, TICK, Duty, Step, duties, limits, waiting_out
 from beacon.pipeline.relay import Relay
 from beacon.pipeline.runtime import Runtime
+from beacon.tasks.beat import keep_heartbeat
 from beacon.tasks.config import (
     ACKNOWLEDGE_WITHIN,
     PUBLISHING,
@@ -22,7 +23,6 @@ from beacon.tasks.config import (
     queue_name,
 )
 from beacon.tasks.flower import DeadLetters, dead_letters_in, errors_made_safe, listen_on_loopback
-from beacon.tasks.heartbeat import keep_heartbeat
 from beacon.tasks.shutdown import sigterm_deferred
 
 

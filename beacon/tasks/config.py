@@ -117,7 +117,7 @@ def _defaults(broker_url: str, settings: Settings, duties: list[Duty]) -> dict[s
         # No named exchange: its bindings live in Redis, and after a flush it would drop messages.
         "task_queues": [Queue(queue_name(stage), routing_key=queue_name(stage), **kind) for stage in STAGES],
         "task_default_queue": queue_name(ROUTING),
-        "beat_scheduler": "celery.beat:Scheduler",
+        "beat_scheduler": "beacon.tasks.beat:Scheduler",
         "beat_schedule": {
             name: {"task": name, "schedule": every, "options": tick} for name, every, *_ in duties
         },

@@ -30,7 +30,7 @@ CREATE TABLE beacon.notification (
     digest uuid,  -- the id of the digest that carries it
     priority smallint NOT NULL,
     key text NOT NULL,
-    user_id text,
+    user_id text COLLATE "C",  -- it is indexed, and a locale makes each comparison several times dearer
     type text NOT NULL,
     envelope bytea NOT NULL,
     context bytea NOT NULL
