@@ -39,13 +39,15 @@ def init(folder: Path) -> None:
         f"""
 Next, set these for every process. The key is new and is stored nowhere: keep it with your other secrets.
   export DATABASE_URL=postgresql://localhost/myapp
+  export REDIS_URL=redis://localhost:6379/0
   export BEACON_KEY={generate_key()}
-Then run these, the worker in a terminal of its own:{go_there}
+Then run these, the worker and beat each in a terminal of its own:{go_there}
   beacon migrate
-  beacon worker     # prints each message, until you set real providers
+  celery -A beacon worker     # prints each message, until you set real providers
+  celery -A beacon beat
   beacon send --type OTP --phone +14155550123 --context code=123456
-To work on Celery, set broker-url in beacon.yaml, and in place of `beacon worker` run both
-`celery -A beacon worker` and `celery -A beacon beat`. If nothing arrives, run `beacon check`."""
+To do without Redis, delete broker-url from beacon.yaml, and run `beacon worker` in place of both
+Celery commands. If nothing arrives, run `beacon check`."""
     )
 
 

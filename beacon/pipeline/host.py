@@ -113,6 +113,8 @@ class Host:
                 users[user_id] = None if user is None else _checked(user)
             except Exception as error:
                 users[user_id] = f"the resolver raised {describe(error)}"
+                if isinstance(error, RuntimeError) and "application context" in str(error):
+                    users[user_id] = "the resolver needs Flask's application context: set `app`"
                 if not logged:
                     log.warning("the resolver raised for user %r: %s", user_id, trace(error))
                     logged = True

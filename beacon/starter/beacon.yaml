@@ -1,6 +1,6 @@
 # ${NAME} and ${NAME:-default} come from the environment. Paths are relative to this file.
 database-url: ${DATABASE_URL}   # your application's own database
-# broker-url: ${REDIS_URL}      # or amqp://…, to work on Celery. Without it, run `beacon worker`
+broker-url: ${REDIS_URL}        # or amqp://…. Without this line, `beacon worker` needs only PostgreSQL
 encryption-keys: ["${BEACON_KEY}"]
 resolver: beacon_users:Preferences
 templates: templates

@@ -56,26 +56,33 @@ def indented(output):
     return [line for line in output.splitlines() if line[:2] == "  "]
 
 
-def test_the_steps_that_init_prints_end_in_a_message(tmp_path, postgres):
-    steps = indented(init(tmp_path / "my app").output)
-    follow(steps, tmp_path, {"DATABASE_URL": postgres.create_database()})
+@pytest.fixture
+def urls(postgres):
+    with Redis() as redis:
+        yield {"DATABASE_URL": postgres.create_database(), "REDIS_URL": redis.url}
 
 
-def test_the_steps_that_init_prints_for_celery_end_in_a_message(tmp_path, postgres):
+def test_the_steps_that_init_prints_end_in_a_message(tmp_path, urls):
+    follow(indented(init(tmp_path / "my app").output), tmp_path, urls)
+
+
+def test_the_steps_that_init_prints_for_postgresql_alone_end_in_a_message(tmp_path, postgres):
     output = init(tmp_path).output
     config = tmp_path / "beacon.yaml"
-    config.write_text(config.read_text().replace("# broker-url:", "broker-url:"))
-    steps = [step for step in indented(output) if "beacon worker" not in step]
-    steps += re.findall("`(celery .*?)`", output)
-    with Redis() as redis:
-        follow(steps, tmp_path, {"DATABASE_URL": postgres.create_database(), "REDIS_URL": redis.url})
+    config.write_text(re.sub("broker-url:.*", "", config.read_text()))
+    steps = [step for step in indented(output) if "celery" not in step and "REDIS" not in step]
+    follow(
+        [*steps, *re.findall("`(beacon worker)`", output)],
+        tmp_path,
+        {"DATABASE_URL": postgres.create_database()},
+    )
 
 
-def test_the_readmes_steps_end_in_a_message(tmp_path, postgres):
+def test_the_readmes_steps_end_in_a_message(tmp_path, urls):
     [block] = [each.text for each in pages.blocks(README) if each.text.startswith("pip install")]
     key = CliRunner().invoke(main, ["keys", "generate"]).stdout.strip()
     steps = block.replace("$(beacon keys generate)", key).replace(" &", "").splitlines()[1:]
-    follow(steps, tmp_path, {"DATABASE_URL": postgres.create_database()})
+    follow(steps, tmp_path, urls)
 
 
 def test_the_readme_shows_the_template_that_init_writes(tmp_path):
