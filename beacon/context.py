@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
-from typing import Any, cast
+from typing import Any
 from uuid import UUID
 
 from msgspec import msgpack
@@ -35,7 +35,7 @@ def pack(context: Mapping[str, object], extras: Mapping[str, object] | None = No
     if type(context) is not dict and not isinstance(context, Mapping):
         raise InvalidRequest(f"context must be a mapping, not {type(context).__name__}")
     try:
-        simple = cast("dict[str, object]", _simplify(context, "context", 1, [MAX_VALUES]))
+        simple: Any = context if _is_flat(context) else _simplify(context, "context", 1, [MAX_VALUES])
         packed = _encode(simple)
     except UnicodeEncodeError:
         raise InvalidRequest("context holds text that is not valid Unicode") from None
@@ -46,6 +46,16 @@ def pack(context: Mapping[str, object], extras: Mapping[str, object] | None = No
     if EXTRAS in simple:
         raise InvalidRequest("context holds a key that is a NUL character")
     return _encode(simple | {EXTRAS: extras}) if extras else packed
+
+
+def _is_flat(context: Mapping[str, object]) -> bool:
+    """Most contexts hold only text and numbers, and need no copy."""
+    if type(context) is not dict or len(context) > MAX_VALUES:
+        return False
+    for key, value in context.items():  # noqa: SIM110 (`all` takes twice as long)
+        if type(key) is not str or type(value) not in _PLAIN:
+            return False
+    return True
 
 
 def _simplify(value: object, at: str, depth: int, budget: list[int]) -> object:

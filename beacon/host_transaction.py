@@ -1,7 +1,6 @@
 """Run one statement in whatever holds the host's transaction, without flushing or committing."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Sequence
 from inspect import iscoroutinefunction
 from typing import Any, Protocol
 
@@ -42,7 +41,9 @@ def execute(holder: Any, statement: str, argument: str) -> Sequence[Sequence[Any
         holder = holder.connection()
     if hasattr(holder, "exec_driver_sql"):
         _require_postgres(holder.dialect.name)
-        rows: Sequence[Any] = holder.execute(_sqlalchemy_text(statement), {"argument": argument}).all()
+        if holder.dialect.paramstyle == "numeric_dollar":  # asyncpg
+            statement = statement.replace("%s", "$1")
+        rows: Sequence[Any] = holder.exec_driver_sql(statement, (argument,)).fetchall()
         return rows
     if not hasattr(holder, "cursor"):
         raise InvalidRequest(
@@ -52,7 +53,9 @@ def execute(holder: Any, statement: str, argument: str) -> Sequence[Sequence[Any
     _require_postgres(getattr(holder, "vendor", "postgresql"))  # Django's word for it
     with _cursor(holder) as cursor:
         cursor.execute(statement, [argument])
-        return [tuple(row.values()) if isinstance(row, Mapping) else row for row in cursor.fetchall()]
+        rows = cursor.fetchall()
+    # psycopg2's cursors may be set to give mappings.
+    return [tuple(row.values()) for row in rows] if rows and isinstance(rows[0], dict) else rows
 
 
 def _cursor(connection: Any) -> Any:
@@ -66,10 +69,3 @@ def _cursor(connection: Any) -> Any:
 def _require_postgres(name: str) -> None:
     if name != "postgresql":
         raise InvalidRequest(f"Beacon needs PostgreSQL, and this connection is to {name}")
-
-
-@cache
-def _sqlalchemy_text(statement: str) -> Any:
-    from sqlalchemy import text
-
-    return text(statement.replace("%s", ":argument"))

@@ -68,48 +68,45 @@ def outbox_rows(
 ) -> list[OutboxRow]:
     rows = []
     keys = set()
-    traced = {"trace": trace} if (trace := tracing.current()) else {}
+    trace = tracing.current()
     for request in requests:
         if not isinstance(request, (NotificationRequest, BroadcastRequest)):
             raise InvalidRequest(f"expected a NotificationRequest, not {type(request).__name__}")
-        kind = catalog.require(request.type)
-        key, user_id, packed = (
-            request.idempotency_key,
-            None,
-            context.pack(request.context, request.extras() | traced),
-        )
-        due_at = request.scheduled_at.timestamp() if request.scheduled_at else None
-        envelope = Envelope(request.channels_or(kind), None, due_at)
-        if isinstance(request, BroadcastRequest):
-            envelope.audience = request.packed_audience()
-        elif to := request.to:
-            place = _text(to.locale), _text(to.timezone)
-            envelope.to = Contact(to.phone, to.email, to.push_tokens or (), *place, to.notifier, to.chat)
-        else:
-            user_id = request.user_id
+        kind, key = catalog.require(request.type), request.idempotency_key
+        extras = request.extras()
+        if trace:
+            extras["trace"] = trace
+        packed = context.pack(request.context, extras)
+        user_id, envelope = _addressed(request, kind)
         # A broadcast's source may give each user the rest.
         if kind.requires and not (envelope.audience and envelope.audience.user_ids is None):
             require_keys(request.type, kind, request.context)
-        expires_at = (
-            request.expires_at.timestamp()
-            if request.expires_at
-            else kind.ttl and max(now, due_at or 0) + kind.ttl
-        )
-        rows.append(
-            row(
-                payloads,
-                key,
-                user_id,
-                request.type,
-                RANK[request.priority_or(kind)],
-                envelope,
-                packed,
-                expires_at,
-            )
-        )
-        rows[-1].repeated = key in keys
+        if request.expires_at:
+            expires_at: float | None = request.expires_at.timestamp()
+        else:
+            expires_at = kind.ttl and max(now, envelope.scheduled_at or 0) + kind.ttl
+        rank = RANK[request.priority_or(kind)]
+        made = row(payloads, key, user_id, request.type, rank, envelope, packed, expires_at)
+        made.repeated = key in keys
         keys.add(key)
+        rows.append(made)
     return rows
+
+
+def _addressed(
+    request: NotificationRequest | BroadcastRequest, kind: "NotificationType"
+) -> tuple[str | None, Envelope]:
+    """The user's id, if it names one, and the envelope."""
+    scheduled_at = request.scheduled_at.timestamp() if request.scheduled_at else None
+    envelope = Envelope(request.channels_or(kind), None, scheduled_at)
+    if isinstance(request, BroadcastRequest):
+        envelope.audience = request.packed_audience()
+    elif to := request.to:
+        place = _text(to.locale), _text(to.timezone)
+        envelope.to = Contact(to.phone, to.email, to.push_tokens or (), *place, to.notifier, to.chat)
+    else:
+        return request.user_id, envelope
+    return None, envelope
 
 
 def require_keys(type: str, kind: "NotificationType", values: Mapping[str, object]) -> None:
@@ -128,9 +125,9 @@ def argument(rows: Sequence[OutboxRow]) -> str:
 def responses(
     rows: Sequence[OutboxRow], returned: Sequence[Sequence[bool | None]]
 ) -> list[NotificationResponse]:
+    created = Status.CREATED
     return [
-        NotificationResponse(row.id, Status.CREATED, result[0])
-        for row, result in zip(rows, returned, strict=True)
+        NotificationResponse(row.id, created, result[0]) for row, result in zip(rows, returned, strict=True)
     ]
 
 

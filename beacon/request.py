@@ -58,13 +58,24 @@ def notification_id(key: str) -> str:
 
 def listed(values: Iterable[str] | str, name: str) -> tuple[str, ...]:
     """A lone text counts as a list of one."""
-    if not isinstance(values, Iterable):
+    if isinstance(values, str):
+        return (values,)
+    if not hasattr(values, "__iter__"):
         raise InvalidRequest(f"{name} must be a list, not {type(values).__name__}")
-    return (values,) if isinstance(values, str) else tuple(values)
+    return tuple(values)
 
 
 def channel_list(channels: Collection[Channel | str] | str) -> tuple[Channel, ...]:
-    return tuple(dict.fromkeys(map(Channel, listed(channels, "channels"))))
+    names = listed(channels, "channels")
+    try:
+        return _channels(names)
+    except TypeError:  # not hashable
+        raise InvalidRequest("channels must be a list of channels' names") from None
+
+
+@lru_cache(maxsize=1024)
+def _channels(names: tuple[str, ...]) -> tuple[Channel, ...]:
+    return tuple(dict.fromkeys(map(Channel, names)))
 
 
 def require_locale(locale: object) -> None:

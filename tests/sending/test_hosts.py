@@ -8,6 +8,7 @@ import psycopg
 import psycopg2
 import pytest
 from psycopg import rows
+from psycopg2.extras import RealDictCursor
 from sqlalchemy import NullPool, create_engine, event
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, scoped_session, sessionmaker
 
@@ -31,6 +32,9 @@ HOSTS = {
     "psycopg with scalar_row": lambda system: system.connect(row_factory=rows.scalar_row),
     "psycopg with ClientCursor": lambda system: system.connect(cursor_factory=psycopg.ClientCursor),
     "psycopg2": lambda system: psycopg2.connect(system.database_url),
+    "psycopg2 with RealDictCursor": lambda system: psycopg2.connect(
+        system.database_url, cursor_factory=RealDictCursor
+    ),
 }
 
 
@@ -115,6 +119,7 @@ def test_a_nested_transaction_counts_only_if_it_and_the_outermost_commit(still):
         ({"priority": "urgent"}, "priority"),
         ({"channels": ["fax"]}, "channel"),
         ({"channels": 5}, "channels"),
+        ({"channels": [["sms"]]}, "channels"),
         ({"scheduled_at": datetime(2030, 1, 1)}, "scheduled_at"),
         ({"context": {"file": b"bytes"}}, "context.file"),
         ({"context": {"text": "x" * 300_000}}, "limit"),
