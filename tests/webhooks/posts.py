@@ -36,8 +36,12 @@ KEYS = {
 }
 
 
+def settings(name, keys=None):
+    return {"name": name, **_ACCOUNTS[name], **(KEYS[name] if keys is None else keys)}
+
+
 def protocol(name, keys=None, webhook_url=PUBLIC_URL):
-    values = {"name": name, **_ACCOUNTS[name], **(KEYS[name] if keys is None else keys)}
+    values = settings(name, keys)
     channel = BUILT_IN[name].channel
     return open_provider(values, channel, at="", folder=Path(), webhook_url=lambda _: webhook_url).protocol
 
