@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from beacon.enums import Channel
-from beacon.lanes import BATCH_BYTES
+from beacon.lanes import BATCH_BYTES, BATCH_SIZE
 from beacon.store.database import Transaction, as_json, id_array
 
 # In order, so that two routing tasks can't deadlock.
@@ -28,7 +28,12 @@ _JOIN = """
 UPDATE beacon.notification AS n SET digest = r.digest
 FROM json_to_recordset(%(rows)s::json) AS r(seq bigint, digest uuid) WHERE n.seq = r.seq
 """
-_SIZES = "SELECT seq, octet_length(context) FROM beacon.notification WHERE seq = ANY(%(seqs)s::bigint[])"
+# Only a broadcast's member can carry a problem in place of its context, and a problem is short.
+_JOINERS = f"""
+SELECT seq, octet_length(context),
+       CASE WHEN broadcast IS NOT NULL AND octet_length(context) <= {BATCH_BYTES // BATCH_SIZE} THEN context END
+FROM beacon.notification WHERE seq = ANY(%(seqs)s::bigint[])
+"""
 
 # A member that is left out of a delivery gets a status of its own, in that delivery's place.
 _MEMBERS = f"""
@@ -51,6 +56,15 @@ WITH sized AS (
 SELECT sized.id, key, context FROM sized LEFT JOIN member ON member.id = sized.id AND ending IS NULL
 WHERE fits ORDER BY seq
 """
+
+
+class Joiner(NamedTuple):
+    """A notification on its way into a digest."""
+
+    size: int
+    """The bytes of its context and attachments."""
+    suspect: bytes | None
+    """Its sealed context, if that may hold a problem."""
 
 
 class Member(NamedTuple):
@@ -80,9 +94,9 @@ def join(transaction: Transaction, digests: Mapping[int, str]) -> None:
     transaction.run(_JOIN, rows=as_json([{"seq": seq, "digest": id} for seq, id in digests.items()]))
 
 
-def sizes(transaction: Transaction, seqs: list[int]) -> dict[int, int]:
-    """The bytes of each notification's context and attachments."""
-    return dict(transaction.rows(_SIZES, seqs=id_array(seqs))) if seqs else {}
+def joiners(transaction: Transaction, seqs: list[int]) -> dict[int, Joiner]:
+    rows = transaction.rows(_JOINERS, seqs=id_array(seqs)) if seqs else ()
+    return {seq: Joiner(size, suspect) for seq, size, suspect in rows}
 
 
 def members(

@@ -44,6 +44,7 @@ def started(make_system):
         "NEWS": {"priority": "low", "channels": ["sms"]},
         "STRICT": {"channels": ["sms"], "requires": ["text"]},
         "GATHERED": {"channels": ["sms"], "digest": {"window": "200ms"}},
+        "GATHERED_SLOWLY": {"channels": ["sms"], "digest": {"window": "2s"}},
     }
     with make_system(types=types, user_source="members:Members") as system:
         (system.folder / "members.py").write_text(SOURCE)
@@ -133,6 +134,18 @@ def test_each_user_may_have_a_context_and_a_bad_one_fails_alone(system):
     assert [system.texts(phone) for phone in phones.values()] == [["first"], [], [], [], ["last"]]
     for id, reason in zip(list(phones)[1:], ("requires", "mapping", "limit"), strict=False):
         assert reason in system.beacon.status(f"{key}/{id}").deliveries[0].reason
+
+
+def test_a_bad_context_fails_alone_and_spares_the_digest_that_it_would_join(system):
+    name, phones = audience(system, 1, own=lambda _: "not a mapping")
+    [(user, phone)] = phones.items()
+    good = system.send(type="GATHERED_SLOWLY", user_id=user)
+    bad = broadcast(system, type="GATHERED_SLOWLY", audience=name)
+    assert system.wait_for(good).status == Status.SENT
+    assert system.texts(phone) == [good]
+    assert ended(system, bad).deliveries == {Status.FAILED: 1}
+    [letter] = [each for each in system.beacon.dead_letters() if each.user_id == user]
+    assert (letter.key, "mapping" in letter.reason) == (f"{bad}/{user}", True)
 
 
 def test_a_source_that_keeps_raising_is_a_dead_letter_whose_replay_goes_on_from_there(system):
