@@ -24,6 +24,8 @@ DELETE FROM beacon.tally WHERE subject = ANY(ARRAY(
     SELECT subject FROM beacon.tally WHERE keep_until < now() - interval '1 hour'
     ORDER BY keep_until LIMIT 5000 FOR UPDATE SKIP LOCKED))
 """
+_ANY = "SELECT 1 FROM beacon.tally LIMIT 1"
+_DROP = "DELETE FROM beacon.tally WHERE subject = %(subject)s"
 _JOIN = """
 UPDATE beacon.notification AS n SET digest = r.digest
 FROM json_to_recordset(%(rows)s::json) AS r(seq bigint, digest uuid) WHERE n.seq = r.seq
@@ -87,6 +89,15 @@ def store(transaction: Transaction, states: Mapping[bytes, tuple[str, float]]) -
 
 def prune(transaction: Transaction) -> None:
     transaction.run(_PRUNE)
+
+
+def any_kept(transaction: Transaction) -> bool:
+    return bool(transaction.row(_ANY))
+
+
+def drop(transaction: Transaction, subjects: Collection[bytes]) -> None:
+    for subject in sorted(subjects):  # the order in which `lock` takes them
+        transaction.run(_DROP, subject=subject)
 
 
 def join(transaction: Transaction, digests: Mapping[int, str]) -> None:

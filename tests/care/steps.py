@@ -7,6 +7,7 @@ from beacon.cli import main
 from beacon.pipeline.duties import STEPS
 from beacon.pipeline.relay import Relay
 from beacon.pipeline.runtime import Runtime
+from beacon.pipeline.upkeep import keep_up
 from beacon.testing.memory import MemoryQueue
 
 
@@ -52,3 +53,18 @@ def command(system, *arguments):
 
 def count(system, table):
     return system.sql(f"SELECT count(*) FROM beacon.{table}")[0][0]
+
+
+def age(system, days):
+    columns = (
+        "notification.created_at notification_status.updated_at cancellation.created_at inbox.created_at"
+    )
+    for table, column in (each.split(".") for each in columns.split()):
+        system.sql(f"UPDATE beacon.{table} SET {column} = {column} - make_interval(days => %s)", days)
+
+
+def one_pass(system):
+    system.sql("UPDATE beacon.pruning SET due_at = '-infinity'")
+    runtime = Runtime(system.beacon)
+    while system.sql("SELECT FROM beacon.pruning WHERE due_at = '-infinity'"):
+        keep_up(runtime)

@@ -51,10 +51,10 @@ def test_a_rotation_leaves_alone_what_it_cannot_read_or_what_changes_under_it(qu
         stranger.send(connection, quiet.request(type="NOTE", user_id="ada"))
     before = quiet.sql("SELECT envelope, context FROM beacon.outbox")
 
-    def erase_meanwhile(keyring, column, *rest):
-        if column[:2] == ("notification", "context"):
+    def erase_meanwhile(keyring, table, *rest):
+        if table.name == "notification":
             quiet.sql("UPDATE beacon.notification SET context = ''")
-        return resealed(keyring, column, *rest)
+        return resealed(keyring, table, *rest)
 
     monkeypatch.setattr(rotation, "_resealed", erase_meanwhile)
     quiet.configure(encryption_keys=[generate_key(), old])

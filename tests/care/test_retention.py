@@ -3,26 +3,9 @@ from datetime import UTC, datetime, timedelta
 
 from beacon import BroadcastRequest, Status
 from beacon.care import retention
-from beacon.pipeline.runtime import Runtime
-from beacon.pipeline.upkeep import keep_up
-from tests.care.steps import count, work
+from tests.care.steps import age, count, one_pass, work
 
 LATER = datetime.now(UTC) + timedelta(days=90)
-
-
-def age(system, days):
-    columns = (
-        "notification.created_at notification_status.updated_at cancellation.created_at inbox.created_at"
-    )
-    for table, column in (each.split(".") for each in columns.split()):
-        system.sql(f"UPDATE beacon.{table} SET {column} = {column} - make_interval(days => %s)", days)
-
-
-def one_pass(system):
-    system.sql("UPDATE beacon.pruning SET due_at = '-infinity'")
-    runtime = Runtime(system.beacon)
-    while system.sql("SELECT FROM beacon.pruning WHERE due_at = '-infinity'"):
-        keep_up(runtime)
 
 
 def known(system, *keys):
