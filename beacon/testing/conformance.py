@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
+from multiprocessing.pool import ThreadPool
 from threading import Event
 from uuid import uuid4
 
@@ -13,6 +14,7 @@ from beacon.ports import DedupStore, Marks, QueueBackend
 from beacon.store.queue import START_WITHIN
 
 _JOIN_WITHIN = 60.0
+_RETURN_WITHIN = 10.0
 
 
 class QueueBackendConformance(ABC):
@@ -33,7 +35,8 @@ class QueueBackendConformance(ABC):
             for message in sent:
                 publish(message)
             wait_until(lambda: sent <= {*first, *second}, START_WITHIN, "every message")
-            assert not sent <= set(first) & set(second), "each message went to both workers"
+            time.sleep(1)  # for any copies to arrive
+            assert len(sent & set(first) & set(second)) < len(sent) / 2, "most messages went to both workers"
 
     def test_a_received_message_does_not_come_back_to_the_next_worker(self) -> None:
         message = uuid4().hex
@@ -44,13 +47,15 @@ class QueueBackendConformance(ABC):
             assert message not in received, "`receive` must acknowledge what it returns"
 
     def test_receive_waits_when_there_is_nothing_but_not_for_ever(self) -> None:
-        with closing(self.connect()) as backend:
+        # Unlike an executor's, a ThreadPool's threads can be left behind if they hang.
+        with closing(self.connect()) as backend, ThreadPool(1) as thread:
             backend.publish(uuid4().hex)  # some queues are made by their first message
             calls, began = 0, time.monotonic()
-            while time.monotonic() < began + 1:
-                calls += not backend.receive(1)
+            while calls <= 100 and time.monotonic() < began + 1:
+                (receiving := thread.apply_async(backend.receive, [1])).wait(_RETURN_WITHIN)
+                assert receiving.ready(), "`receive` outstays its time"
+                calls += not receiving.get()
             assert calls <= 100, "`receive` returns at once, so a worker would spin"
-            assert time.monotonic() < began + 10, "`receive` outstays its time"
 
     @contextmanager
     def _workers(self, count: int) -> Iterator[tuple[Callable[[str], None], list[list[str]]]]:
@@ -62,9 +67,13 @@ class QueueBackendConformance(ABC):
                 with suppress(ConnectionError):
                     received += backend.receive(0.2)
 
+        def raise_failures() -> None:
+            for each in listening:
+                if each.ready():
+                    each.get()
+
         def all_receive() -> bool:
-            if failed := next((each for each in listening if each.done()), None):
-                failed.result()
+            raise_failures()
             probes = {uuid4().hex for _ in range(10 * count)}
             for probe in probes:
                 backends[0].publish(probe)
@@ -74,9 +83,12 @@ class QueueBackendConformance(ABC):
         with ExitStack() as stack:
             backends = [stack.enter_context(closing(self.connect())) for _ in range(count)]
             inboxes: list[list[str]] = [[] for _ in backends]
-            threads = stack.enter_context(ThreadPoolExecutor(count))
+            threads = stack.enter_context(ThreadPool(count))
+            listening = [threads.apply_async(listen, pair) for pair in zip(backends, inboxes, strict=True)]
+            stack.callback(raise_failures)
+            for each in listening:
+                stack.callback(each.wait, _RETURN_WITHIN)
             stack.callback(done.set)
-            listening = [threads.submit(listen, *pair) for pair in zip(backends, inboxes, strict=True)]
             wait_until(all_receive, _JOIN_WITHIN, "every worker to receive")
             yield backends[0].publish, inboxes
 

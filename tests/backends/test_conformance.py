@@ -1,6 +1,7 @@
 """The conformance tests pass on what Beacon ships, and fail on what is broken."""
 
 import queue
+import threading
 from contextlib import suppress
 
 import pytest
@@ -10,7 +11,7 @@ from beacon.embedded import Redis, free_port
 from beacon.pipeline.redis_marks import RedisMarks
 from beacon.store import marks
 from beacon.store.database import Database
-from beacon.testing import DedupStoreConformance, QueueBackendConformance
+from beacon.testing import DedupStoreConformance, QueueBackendConformance, conformance
 from beacon.testing.memory import MemoryMarks
 from beacon.worker.kafka import Kafka
 from tests.servers import MockKafka
@@ -77,6 +78,14 @@ def test_kafka_names_a_wrong_property_and_says_when_it_is_down():
         Kafka(f"kafka://127.0.0.1:{free_port()}").publish("lost")
 
 
+@pytest.mark.parametrize("character", "/?#[")
+def test_kafka_refuses_a_password_that_would_be_read_as_a_server_or_a_topic_and_so_be_logged(character):
+    server = f"127.0.0.1:{free_port()}"  # as the login too, where a misreading makes it the server
+    with pytest.raises(ConfigError, match="percent-encode") as refusal:
+        Kafka(f"kafka://{server}{character}s3cret@{server}")
+    assert "s3cret" not in str(refusal.value)
+
+
 class FenceLiftedByOpen(MemoryMarks):
     def open(self, lease):
         self._fenced.discard(lease)
@@ -114,4 +123,30 @@ def test_a_backend_that_gives_each_message_to_every_worker_or_never_waits_is_cau
     with pytest.raises(AssertionError, match="both workers"):
         suite.test_workers_share_the_messages()
     with pytest.raises(AssertionError, match="spin"):
+        suite.test_receive_waits_when_there_is_nothing_but_not_for_ever()
+
+
+def test_a_backend_that_waits_for_ever_or_copies_each_message_late_is_caught(monkeypatch):
+    inboxes = []
+
+    class LateCopies:
+        def __init__(self):
+            self.inbox = queue.SimpleQueue()
+            inboxes.append(self.inbox)
+
+        def publish(self, message):
+            for place, inbox in enumerate(inboxes):
+                threading.Timer(0.2 * place, inbox.put, [message]).start()
+
+        def receive(self, seconds):
+            return [self.inbox.get()]
+
+        def close(self):
+            self.inbox.put("closed")
+
+    monkeypatch.setattr(conformance, "_RETURN_WITHIN", 0.5)
+    suite = type("Suite", (QueueBackendConformance,), {"connect": lambda _: LateCopies()})()
+    with pytest.raises(AssertionError, match="both workers"):
+        suite.test_workers_share_the_messages()
+    with pytest.raises(AssertionError, match="outstays"):
         suite.test_receive_waits_when_there_is_nothing_but_not_for_ever()
