@@ -5,6 +5,7 @@ import logging
 import click
 
 from beacon.cli.common import configured
+from beacon.errors import BeaconError, trace
 
 
 @click.command()
@@ -22,4 +23,9 @@ def worker(concurrency: int | None, loglevel: str) -> None:
     from beacon.worker import Worker
 
     logging.basicConfig(level=loglevel.upper(), format="%(asctime)s %(levelname)s %(process)d %(message)s")
-    Worker(Runtime(configured()), concurrency or SLOTS).run()
+    try:
+        Worker(Runtime(configured()), concurrency or SLOTS).run()
+    except BeaconError:
+        raise
+    except Exception as error:  # its text may quote a credential
+        raise click.ClickException(trace(error)) from None

@@ -23,6 +23,9 @@ from beacon.worker.pool import Pool
 Job = Batch | str
 """A batch, or the name of a duty."""
 
+_DUTY_PATIENCE = 3.0
+"""A free process goes to a batch before a duty, unless the duty has waited this long."""
+
 
 class _Waiting(NamedTuple):
     due_at: float
@@ -49,8 +52,6 @@ class Worker:
 
     def run(self) -> None:
         """Work until SIGTERM or SIGINT, and then let the running batches end."""
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, self._stop)
         self._runtime.prepare_to_fork()
         self._pool = Pool(self._slots, self._work)
         with ExitStack() as stack:
@@ -58,8 +59,13 @@ class Worker:
             backend = open_backend(self._runtime)  # after the fork, as it may start threads
             link = stack.enter_context(Link(backend)) if backend else None
             relay = (
-                Relay(self._runtime, link.publish) if link else Relay(self._runtime, self._add, self._room)
+                Relay(self._runtime, link.publish) if link else Relay(self._runtime, self._offer, self._room)
             )
+            for number in (
+                signal.SIGTERM,
+                signal.SIGINT,
+            ):  # last, as the host's code may set its own as it loads
+                signal.signal(number, self._stop)
             print(
                 f"beacon: working on {self._runtime.settings.broker}, in {self._slots} processes", flush=True
             )
@@ -78,6 +84,7 @@ class Worker:
             self._add(retry.batch, retry.countdown)
         for batch in link.received() if link else ():
             self._add(batch)
+        self._start_duties(late_by=_DUTY_PATIENCE)
         self._start_batches()
 
     def _relay(self, relay: Relay) -> float:
@@ -94,24 +101,31 @@ class Worker:
         self._relaying = pause is not None
         return max(self._next_tick - time.monotonic(), 0) if pause is None else pause
 
-    def _start_duties(self) -> None:
+    def _start_duties(self, late_by: float = 0) -> None:
         now = time.monotonic()
         for name, duty in self._duties.items():
-            due = now >= self._duty_due[name] and name not in self._pool.running
-            if due and self._pool.start(name, duty.limits):
+            if name in self._pool.running:  # it isn't late on account of its own last run
+                self._duty_due[name] = max(self._duty_due[name], now)
+            elif now >= self._duty_due[name] + late_by and self._pool.start(name, duty.limits):
                 self._duty_due[name] = now + duty.every
 
     def _add(self, batch: Batch, countdown: float = 0) -> None:
         self._waiting.append(_Waiting(time.monotonic() + countdown, batch))
+
+    def _offer(self, batch: Batch) -> None:
+        self._add(batch)
         self._start_batches()
 
     def _start_batches(self) -> None:
         """A backend deals batches out blindly, so the rule that keeps room for HIGH is applied here too."""
         now = time.monotonic()
         self._waiting = [each for each in self._waiting if each.due_at + START_WITHIN > now]  # else, requeued
+        slots = self._room(waiting=False)
         for each in sorted(self._waiting, key=lambda each: each.batch.lane.rank):
-            fits = each.due_at <= now and self._room(waiting=False).has_room(each.batch.lane)
-            if fits and self._pool.start(each.batch, self._limits):
+            if each.due_at <= now and slots.has_room(each.batch.lane):
+                if not self._pool.start(each.batch, self._limits):
+                    break
+                slots.take(each.batch.lane)
                 self._waiting.remove(each)
 
     def _room(self, *, waiting: bool = True) -> Slots:

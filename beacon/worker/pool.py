@@ -11,6 +11,7 @@ from multiprocessing import get_context
 from multiprocessing.connection import Connection, wait
 from typing import Generic, NoReturn, TypeVar
 
+from beacon.errors import BeaconError, trace
 from beacon.pipeline.duties import Limits
 
 log = logging.getLogger("beacon")
@@ -35,8 +36,12 @@ class Pool(Generic[Job, Result]):
     def __init__(self, size: int, work: Callable[[Job], Result]) -> None:
         self._work = work
         self._children: dict[Connection, _Child[Job, Result]] = {}
-        for _ in range(size):
-            self._fork()
+        try:
+            for _ in range(size):
+                self._fork()
+        except OSError as error:
+            self.close()  # or Python would wait for the others for ever as it exits
+            raise BeaconError(f"can't start {size} processes: {error.strerror}") from None
 
     @property
     def running(self) -> list[Job]:
@@ -74,13 +79,15 @@ class Pool(Generic[Job, Result]):
 
     def close(self) -> None:
         """Let the running jobs end, within their limits."""
-        while self.running:
-            self.wait(0.1)
-        for pipe in self._children:
-            pipe.close()
-        for child in self._children.values():
-            child.process.join(1)
-            child.process.kill()
+        try:
+            while self.running:
+                self.wait(0.1)
+        finally:
+            for pipe in self._children:
+                pipe.close()
+            for child in self._children.values():
+                child.process.join(1)
+                child.process.kill()
 
     def _fork(self) -> None:
         child = _Child(self._work, list(self._children))
@@ -105,7 +112,11 @@ def _serve(work: Callable[[Job], Result], pipe: Connection, inherited: Sequence[
         while True:
             job = pipe.recv()
             signal.signal(_INTERRUPT, _time_is_up)
-            result = work(job)
+            try:
+                result = work(job)
+            except BaseException as error:  # such as SystemExit, whose text multiprocessing would print
+                log.error("a job ended its process: %s", trace(error))
+                return
             signal.signal(_INTERRUPT, _ignore)
             pipe.send(result)
 

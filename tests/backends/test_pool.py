@@ -1,4 +1,5 @@
 import os
+import sys
 import time
 from contextlib import closing, suppress
 
@@ -37,3 +38,10 @@ def test_a_job_that_hangs_is_interrupted_and_a_process_that_dies_or_refuses_is_r
         assert run(job) == (first if survives else [])
         [pid] = run("work")
         assert ([pid] == first) is survives
+
+
+def test_the_words_of_an_exit_in_a_job_reach_no_log(capfd, caplog):
+    with closing(Pool(1, sys.exit)) as pool:
+        pool.start("no such user: ada@example.com", Limits(5, 10))
+    assert "died, and is replaced" in caplog.text
+    assert "ada@" not in caplog.text + "".join(capfd.readouterr())
