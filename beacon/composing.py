@@ -8,12 +8,14 @@ from beacon.catalog import NotificationType
 from beacon.context import EXTRAS
 from beacon.enums import Channel, Priority, Status
 from beacon.errors import describe
-from beacon.message import Attachment, Message
+from beacon.message import Attachment, Draft, Message, Pieces
 from beacon.payload import Destination
 from beacon.ports import TemplateResolver
 from beacon.routing import NotKnownYet, Undeliverable
 from beacon.signing import Signer
-from beacon.templates import Content, Rendered, Renderer
+from beacon.templates import Content, Rendered, Renderer, Template
+
+_NO_TEXT = "the template rendered no text"
 
 
 class Composer:
@@ -24,6 +26,7 @@ class Composer:
     ) -> None:
         self._templates = templates
         self._channel = channel
+        self._kind_of_message = Draft if channel is Channel.EMAIL else Message
         self._signer = signer
         self._public_url = public_url
         self._found: dict[tuple[str, str | None], Renderer | Exception | None] = {}
@@ -38,7 +41,7 @@ class Composer:
         context: dict[str, Any] | list[dict[str, Any]],
     ) -> Message:
         """`context` is a list for a digest: those of its members."""
-        message = Message(
+        message = self._kind_of_message(
             self._signer.message_id(delivery_id), self._channel, to.address, "", type=type, priority=priority
         )
         events = context if isinstance(context, list) else [context]
@@ -57,15 +60,20 @@ class Composer:
             message.sender_name = kind.sender.name
         message.track_clicks = kind.track_clicks
         if len(events) == 1:
-            content = self._render(type, to.locale, links | events[0] if links else events[0])
+            values = links | events[0] if links else events[0]
         else:
             items = Rendered.listing(
                 [self._render(type, to.locale, (links or {}) | event) for event in events]
             )
             values = {**(links or {}), "count": len(events), "items": items, "events": events}
-            content = self._render(f"{type}_DIGEST", to.locale, values)
-        message.text, message.html = content.text, content.html
-        message.subject = " ".join(content.subject.split())  # a line break in a value must not reach a header
+            type = f"{type}_DIGEST"
+        if isinstance(message, Draft):
+            subject, message.bodies = self._draft(type, to.locale, values)
+        else:
+            content = self._render(type, to.locale, values)
+            subject, message.text, message.html = content.subject, content.text, content.html
+        if subject:
+            message.subject = " ".join(subject.split())  # a line break in a value must not reach a header
         return message
 
     def _add_extras(self, message: Message, extras: dict[str, Any], *, digest: bool) -> None:
@@ -103,8 +111,20 @@ class Composer:
         except Exception as error:
             raise Undeliverable(Status.FAILED, f"the template raised {describe(error)}") from None
         if not (content.text or content.html):
-            raise Undeliverable(Status.FAILED, "the template rendered no text")
+            raise Undeliverable(Status.FAILED, _NO_TEXT)
         return content
+
+    def _draft(
+        self, type: str, locale: str | None, context: dict[str, Any]
+    ) -> tuple[str, tuple[Pieces, Pieces]]:
+        template = self._template(type, locale)
+        if template.__class__ is not Template:  # a subclass may render in its own way
+            content = self._render(type, locale, context)
+            return content.subject, (Pieces((content.text,)), Pieces((content.html,)))
+        subject, text, html = template.draft(context)
+        if text.is_empty() and html.is_empty():
+            raise Undeliverable(Status.FAILED, _NO_TEXT)
+        return subject, (text, html)
 
     def _template(self, type: str, locale: str | None) -> Renderer:
         if (type, locale) not in self._found:

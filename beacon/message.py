@@ -51,6 +51,41 @@ class Message(Struct, gc=False):
         return f"Message(id={self.id!r}, channel={self.channel.value!r}, type={self.type!r})"
 
 
+class Pieces(Struct, frozen=True, gc=False):
+    """A text that is not yet joined: a template's own words, and the value between each two of them."""
+
+    pieces: tuple[str, ...] = ("",)
+    values: Sequence[str] = ()
+
+    def is_empty(self) -> bool:
+        return not (any(self.pieces) or any(self.values))
+
+    def join(self) -> str:
+        if not self.values:
+            return self.pieces[0]
+        parts = [""] * (2 * len(self.pieces) - 1)
+        parts[::2], parts[1::2] = self.pieces, self.values
+        return "".join(parts)
+
+
+class Draft(Message, gc=False):
+    """An email whose text and HTML are joined only when they are read. In a batch they never are."""
+
+    bodies: tuple[Pieces, Pieces] = (Pieces(), Pieces())
+
+    @property  # type: ignore[misc]
+    def text(self) -> str:  # type: ignore[override]
+        return self.bodies[0].join()
+
+    @property  # type: ignore[misc]
+    def html(self) -> str:  # type: ignore[override]
+        return self.bodies[1].join()
+
+    def joined(self) -> Message:
+        """For a host's code, which may copy, change or serialise it."""
+        return Message(*[getattr(self, name) for name in Message.__struct_fields__])
+
+
 class Verdict(StrEnum):
     """What a provider's answer means for the delivery."""
 

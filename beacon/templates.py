@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from beacon.enums import Channel
 from beacon.errors import InvalidRequest, TemplateError
+from beacon.message import Pieces
 
 log = logging.getLogger("beacon")
 
@@ -86,28 +87,44 @@ class Template:
     def render(self, context: Mapping[str, Any]) -> Content:
         return Content(self._text.fill(context), self._subject.fill(context), self._html.fill(context, True))
 
+    def draft(self, context: Mapping[str, Any]) -> tuple[str, Pieces, Pieces]:
+        """The subject, the text and the HTML. Its cost doesn't grow with the length of the last two."""
+        text, html = self._text, self._html
+        return (
+            self._subject.fill(context),
+            Pieces(text.pieces, text.values(context, False)),
+            Pieces(html.pieces, html.values(context, True)),
+        )
+
 
 class _Text:
     def __init__(self, source: str, template: str) -> None:
         self._source = source
         self._template = template
         self._parts = _PLACEHOLDER.split(source)
-        self._slots = [(2 * n + 1, m[1], m[0]) for n, m in enumerate(_PLACEHOLDER.finditer(source))]
+        self._slots = [(match[1], match[0]) for match in _PLACEHOLDER.finditer(source)]
+        self.pieces = tuple(self._parts[::2])
 
     def fill(self, context: Mapping[str, Any], escape: bool = False) -> str:
         if not self._slots:
             return self._source
         parts = self._parts.copy()
-        for place, name, as_written in self._slots:
+        parts[1::2] = self.values(context, escape)
+        return "".join(parts)
+
+    def values(self, context: Mapping[str, Any], escape: bool) -> list[str]:
+        values = []
+        for name, as_written in self._slots:
             value = context[name] if name in context else _look_inside(context, name)
             if value is _MISSING:
                 warn_of_missing(self._template, f"${{{name}}}")
-                parts[place] = as_written
+                values.append(as_written)
             elif escape and type(value) is Rendered:
-                parts[place] = value.__html__()
+                values.append(value.__html__())
             else:
-                parts[place] = html.escape(as_text(value)) if escape else as_text(value)
-        return "".join(parts)
+                text = value if type(value) is str else as_text(value)
+                values.append(html.escape(text) if escape else text)
+        return values
 
 
 def _look_inside(value: object, name: str) -> object:

@@ -14,9 +14,10 @@ from beacon import tracing
 from beacon.enums import Channel, Priority
 from beacon.errors import DatabaseUnavailable
 from beacon.gate import BREAKER_OPEN, Gate, Grant, State
-from beacon.message import Message, Outcome, Verdict
+from beacon.message import Draft, Message, Outcome, Verdict
 from beacon.pipeline.turn import Turn
 from beacon.providers import Provider
+from beacon.providers.batching import BatchProvider
 from beacon.providers.transport import NOT_BEGUN
 from beacon.settlement import Attempt, Delivery, decisive
 from beacon.store import gates, suppressions
@@ -141,6 +142,8 @@ class _Line:
         )
         self._last_start = turn.deadline(0.9) - provider.options.timeout
         self._patience_ends = min(time.monotonic() + _PATIENCE, self._last_start)
+        self._batches = isinstance(provider.protocol, BatchProvider)
+        self._counted: dict[int, Outcome] = {}
         self._healthy = False
         self._trusted_until = 0.0
 
@@ -172,10 +175,11 @@ class _Line:
                 job.end_span = tracing.begin_call(job.message, self.provider.name)
         if jobs:
             report = self._answered.put
+            messages = [job.message for job in jobs]
+            if not self._batches and self.provider.channel is Channel.EMAIL:
+                messages = [each.joined() if isinstance(each, Draft) else each for each in messages]
             self.provider.transport.start(
-                [job.message for job in jobs],
-                self._last_start,
-                lambda sent, outcome: report((self, sent, outcome)),
+                messages, self._last_start, lambda sent, outcome: report((self, sent, outcome))
             )
         self.not_before = time.monotonic() + grant.wait
         if grant.refusal or (grant.wait and self.not_before > self._patience_ends):
@@ -232,9 +236,11 @@ class _Line:
         return grant
 
     def _tell_gate(self, done: list[tuple[_Job, Outcome]]) -> None:
+        answers = self._evidence(done)
+
         def learn(state: State, now: float) -> bool:
             was_open = bool(state.open_until)
-            self._gate.learn(state, [(outcome, not job.delivery.attempts) for job, outcome in done], now)
+            self._gate.learn(state, answers, now)
             return was_open
 
         was_open, state = gates.change(self._turn.runtime.database, self._name, learn)
@@ -243,6 +249,22 @@ class _Line:
             log.error("%s keeps failing, so its breaker is open: %s", self.provider.name, state.reason)
         elif was_open and not state.open_until:
             log.warning("%s works again, so its breaker is closed", self.provider.name)
+
+    def _evidence(self, done: list[tuple[_Job, Outcome]]) -> list[tuple[Outcome, bool]]:
+        """Each outcome that counts for the breaker, and whether it is of a first attempt.
+
+        The messages of one request share an outcome, and their first attempts count as one: a single lost
+        request is no outage. If they fail again each counts, so the breaker opens before their attempts run out.
+        """
+        answers = []
+        for job, outcome in done:
+            first = not job.delivery.attempts
+            if first and self._batches:
+                if id(outcome) in self._counted:
+                    continue
+                self._counted[id(outcome)] = outcome  # held, so that its id isn't reused
+            answers.append((outcome, first))
+        return answers
 
     def _claim(self, jobs: list[_Job]) -> bool:
         in_time = time.monotonic() < self._last_start

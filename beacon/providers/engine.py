@@ -5,7 +5,7 @@ import atexit
 import resource
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from contextvars import Context
 from time import monotonic
@@ -14,9 +14,10 @@ import uvloop
 
 from beacon.message import Message, Outcome, Verdict
 from beacon.providers.base import HttpProvider, HttpRequest, ProviderOptions, Report
+from beacon.providers.batching import MAX_BYTES, Batch, BatchProvider, gather
 from beacon.providers.bearer import Bearer
 from beacon.providers.client import Client
-from beacon.providers.transport import Job, PerProcess, raised, tell, too_late
+from beacon.providers.transport import PerProcess, raised, tell, too_late
 
 # Opening a connection costs more than a request does, so a provider gets only as many senders as its
 # latency calls for: one for each _PACE of it, and at least _FEWEST. While messages wait and a _TICK
@@ -29,6 +30,9 @@ _GROWTH = 4
 _LATENCY_WINDOW = 2.0
 # Three providers at the default max-in-flight pass the usual soft limit of 1,024 open files.
 _OPEN_FILES = 10_240
+
+_Job = tuple[Message | Batch, float, Report]
+"""What one request carries, the deadline for beginning it, and where its outcome goes."""
 
 
 def _start_loop() -> asyncio.AbstractEventLoop:
@@ -62,7 +66,11 @@ class HttpTransport:
 
     def start(self, messages: Sequence[Message], deadline: float, report: Report) -> None:
         pool = self._pool.get()
-        jobs = [(message, deadline, report) for message in messages]
+        loads: Iterable[Message | Batch] = messages
+        if isinstance(self._provider, BatchProvider):
+            with suppress(UnicodeEncodeError):  # sent singly, the message at fault is rejected alone
+                loads = list(gather(self._provider, messages))
+        jobs = [(load, deadline, report) for load in loads]
         # Senders outlive this call, so they must not inherit the caller's context variables.
         pool.loop.call_soon_threadsafe(pool.take, jobs, context=Context())
 
@@ -77,15 +85,23 @@ class _TooLate(Exception):
     pass
 
 
+class _Split(Exception):
+    """None of a batch was taken, and its parts may be."""
+
+
+def _messages(load: Message | Batch) -> Sequence[Message]:
+    return load.messages if isinstance(load, Batch) else (load,)
+
+
 class Sender:
-    """A task that sends one message after another."""
+    """A task that sends one request after another."""
 
     __slots__ = ("deadline", "task", "written")
 
     task: asyncio.Task[None]
     deadline: float
     written: bool
-    """Whether the provider may have the current message."""
+    """Whether the provider may have the current request."""
 
     def before_writing(self) -> None:
         """Checked at the last moment, so a process that was frozen doesn't send when it wakes."""
@@ -105,7 +121,8 @@ class _Pool:
         self._limit = options.max_in_flight
         self._client = Client()
         self._bearer = Bearer(provider.name, provider.token_exchange) if provider.token_exchange else None
-        self._waiting: deque[Job] = deque()
+        self._waiting: deque[_Job] = deque()
+        self._in_flight = 0  # messages, not requests
         self._senders: set[Sender] = set()
         self._began: dict[Sender, float] = {}  # Oldest first, so one timer serves every time-out.
         self._expiry: asyncio.TimerHandle | None = None
@@ -114,7 +131,7 @@ class _Pool:
         self._latency = 0.0
         self._latency_until = 0.0
 
-    def take(self, jobs: list[Job]) -> None:
+    def take(self, jobs: list[_Job]) -> None:
         self._waiting.extend(jobs)
         self._grow_to(max(_FEWEST, int(self._latency / _PACE)))
 
@@ -148,23 +165,37 @@ class _Pool:
 
     async def _run(self, sender: Sender) -> None:
         while self._waiting:
-            message, deadline, report = self._waiting.popleft()
+            load, deadline, report = self._waiting[0]
+            messages = _messages(load)
+            if self._in_flight + len(messages) > self._limit:
+                break  # a sender that is busy now will come to it
+            self._waiting.popleft()
+            self._in_flight += len(messages)
             sender.written, sender.deadline = False, deadline
             self._began[sender] = monotonic()
             if self._expiry is None:
                 self._expiry = self.loop.call_later(self._timeout, self._expire)
+            outcome = None
             try:
-                outcome = await self._attempt(sender, message)
+                outcome = await self._attempt(sender, load)
             except asyncio.CancelledError:
                 sender.task.uncancel()
                 outcome = self._unanswered(sender, "timed out")
             except _TooLate:
                 outcome = too_late(self._name)
+            except _Split:
+                assert isinstance(load, Batch)
+                self._waiting.extendleft((part, deadline, report) for part in load.split())
             except Exception as error:
                 outcome = self._unanswered(sender, type(error).__name__)
             self._began.pop(sender, None)
+            self._in_flight -= len(messages)
             self._answers += 1
-            tell(report, message, outcome)
+            if outcome:
+                for message in messages:
+                    tell(report, message, outcome)
+            if len(messages) > 1:  # there is room for many again
+                self.take([])
         self._senders.remove(sender)
 
     def _unanswered(self, sender: Sender, cause: str) -> Outcome:
@@ -172,11 +203,22 @@ class _Pool:
             return Outcome(Verdict.UNKNOWN, f"{self._name}: no answer ({cause})")
         return Outcome(Verdict.TRANSIENT, f"{self._name}: could not connect ({cause})")
 
-    async def _attempt(self, sender: Sender, message: Message, refused: str | None = None) -> Outcome:
+    def _build(self, load: Message | Batch) -> HttpRequest | Outcome:
+        if isinstance(load, Batch):
+            assert isinstance(self._provider, BatchProvider)
+            with suppress(Exception):  # the message at fault is rejected once it is alone
+                if len((request := self._provider.build_batch(load)).body) <= MAX_BYTES:
+                    return request
+            raise _Split
         try:
-            request = self._provider.build(message)
+            return self._provider.build(load)
         except Exception as error:
             return raised(Verdict.REJECTED, self._name, "build()", error)
+
+    async def _attempt(self, sender: Sender, load: Message | Batch, refused: str | None = None) -> Outcome:
+        request = self._build(load)
+        if isinstance(request, Outcome):
+            return request
         header = await self._bearer.header(refused=refused) if self._bearer else None
         if isinstance(header, Outcome):
             return header
@@ -196,13 +238,18 @@ class _Pool:
             return raised(Verdict.UNKNOWN, self._name, "classify()", error)
         if header and not refused and response.status == 401 and verdict is Verdict.ACCOUNT:
             sender.written = False
-            return await self._attempt(sender, message, refused=header)
+            return await self._attempt(sender, load, refused=header)
+        if isinstance(load, Batch):
+            assert isinstance(self._provider, BatchProvider)
+            if self._provider.may_take_fewer(response, outcome):
+                raise _Split
         return outcome
 
     async def close(self) -> None:
         while self._waiting:
-            message, _, report = self._waiting.popleft()
-            tell(report, message, too_late(self._name))
+            load, _, report = self._waiting.popleft()
+            for message in _messages(load):
+                tell(report, message, too_late(self._name))
         for sender in self._began:
             sender.task.cancel()
         await asyncio.gather(*(sender.task for sender in self._senders))

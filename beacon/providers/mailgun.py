@@ -5,20 +5,14 @@ from email.utils import formataddr
 from typing import Annotated
 
 from msgspec import Raw, Struct, field
-from msgspec.json import Decoder
+from msgspec.json import Decoder, encode
 from pydantic import Field
 
 from beacon.enums import Channel
 from beacon.errors import BadSignature
 from beacon.message import Message, Outcome, Verdict
-from beacon.providers.base import (
-    Credential,
-    EmailOptions,
-    HttpProvider,
-    HttpRequest,
-    HttpResponse,
-    Webhook,
-)
+from beacon.providers.base import Credential, HttpRequest, HttpResponse, Webhook
+from beacon.providers.batching import Batch, BatchOptions, BatchProvider, all_alike
 from beacon.providers.verifying import Identifier, check_age, check_hmac
 from beacon.providers.wire import (
     basic_form_headers,
@@ -41,6 +35,11 @@ _VARIABLE = re.compile(
 )
 _PERCENT_IN_TEXT = "%\N{WORD JOINER}"
 _PERCENT_IN_HTML = "&#37;"
+# A batch can't disguise what spans its gaps, so an email with even the start of a variable goes alone.
+_NAME = r"(?:recipient|(?:tag_|mailing_list_)?unsubscribe_)"
+_OPENING = re.compile(rf"%{_NAME}", re.IGNORECASE)
+_AFTER_A_TAG = re.compile(_NAME, re.IGNORECASE)
+_BEFORE_A_TAG = re.compile(r"%(?:[rtmu]\w*)?\Z", re.IGNORECASE)
 
 _TEXTS_OF_400 = {
     r"\bto'? parameter": (Verdict.REJECTED, "invalid recipient"),
@@ -69,7 +68,7 @@ _FAILURES = {
 _POLICY_CODE = re.compile(r"(?<![\d.])5\.7\.\d")
 
 
-class MailgunOptions(EmailOptions):
+class MailgunOptions(BatchOptions):
     api_key: Credential
     domain: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$")]
     webhook_key: Credential | None = None
@@ -134,7 +133,7 @@ _POST = Decoder(_Post)
 _EVENT = Decoder(_Event)
 
 
-class Mailgun(HttpProvider):
+class Mailgun(BatchProvider):
     name = "mailgun"
     channel = Channel.EMAIL
     options_type = MailgunOptions
@@ -148,14 +147,64 @@ class Mailgun(HttpProvider):
         self._webhook_key = options.webhook_key
 
     def build(self, message: Message) -> HttpRequest:
-        fields = {
-            "from": self._sender,
+        own = {
             "to": message.to,
             "subject": _VARIABLE.sub(_PERCENT_IN_TEXT, message.subject),
             "text": _VARIABLE.sub(_PERCENT_IN_TEXT, message.text),
             "html": _VARIABLE.sub(_PERCENT_IN_HTML, message.html),
             "v:beacon_id": message.id,
         } | {f"h:{name}": value for name, value in (message.headers or {}).items()}
+        fields = self._with_shared(own, message)
+        if message.attachments:
+            return self._multipart(fields, message)
+        body = "&".join(f"{form_quote(name)}={form_quote(value)}" for name, value in fields.items() if value)
+        return HttpRequest(self._url, self._headers, body.encode())
+
+    def must_share(self, message: Message) -> str:
+        return _window(message.expires_at) if message.expires_at else ""
+
+    def fitting(self, batch: Batch) -> list[bool]:
+        bodies = batch.text.pieces, batch.html.pieces
+        shared = [*self._with_shared({}, batch.messages[0]).values(), *bodies[0], *bodies[1]]
+        if (
+            any(map(_OPENING.search, shared))
+            or any(_AFTER_A_TAG.match(piece) for pieces in bodies for piece in pieces[1:])
+            or any(_BEFORE_A_TAG.search(piece) for pieces in bodies for piece in pieces[:-1])
+        ):
+            return [False] * len(batch.messages)
+        return list(map(_fits, batch.messages, batch.values))
+
+    def build_batch(self, batch: Batch) -> HttpRequest:
+        messages = batch.messages
+        columns = {f"v{gap}": column for gap, column in enumerate(zip(*batch.values, strict=True))}
+        tags = [f"%recipient.{key}%" for key in columns]
+        addresses = [message.to for message in messages]
+        fields = {
+            "to": ",".join(addresses),
+            "text": batch.text.tagged(tags),
+            "html": batch.html.tagged(tags),
+        }
+        own = {"v:beacon_id": [each.id for each in messages], "subject": [each.subject for each in messages]}
+        for name in messages[0].headers or ():
+            own[f"h:{name}"] = [(each.headers or {})[name] for each in messages]
+        for name, column in own.items():
+            if all_alike(column):
+                fields[name] = column[0]
+            else:
+                key = f"v{len(columns)}"
+                fields[name], columns[key] = f"%recipient.{key}%", tuple(column)
+        # These are also what keeps each recipient from seeing the others in To.
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        fields["recipient-variables"] = encode(dict(zip(addresses, rows, strict=True))).decode()
+        return self._multipart(self._with_shared(fields, messages[0]), messages[0])
+
+    def may_take_fewer(self, response: HttpResponse, outcome: Outcome) -> bool:
+        # A new domain may not send large batches, and a sandbox domain sends only to a list of addresses.
+        return response.status in (400, 403) or super().may_take_fewer(response, outcome)
+
+    def _with_shared(self, own: dict[str, str], message: Message) -> dict[str, str]:
+        """Adds what a batch's messages have in common."""
+        fields = {"from": self._sender} | own
         if message.sender or message.sender_name:
             fields["from"] = formataddr(self._sender_of(message))
         if message.reply_to:
@@ -164,12 +213,9 @@ class Mailgun(HttpProvider):
             fields["o:deliver-within"] = _window(message.expires_at)
         if not message.track_clicks:
             fields["o:tracking-clicks"] = "no"
-        if message.attachments:
-            return self._with_files(fields, message)
-        body = "&".join(f"{form_quote(name)}={form_quote(value)}" for name, value in fields.items() if value)
-        return HttpRequest(self._url, self._headers, body.encode())
+        return fields
 
-    def _with_files(self, fields: dict[str, str], message: Message) -> HttpRequest:
+    def _multipart(self, fields: dict[str, str], message: Message) -> HttpRequest:
         from urllib3 import encode_multipart_formdata
 
         files = [
@@ -199,6 +245,13 @@ class Mailgun(HttpProvider):
         signed = f"{proof.timestamp}{proof.token}".encode()
         check_hmac(self._webhook_key, signed, "sha256", proof.signature, proof.parent_signature or "")
         return [_receipt(decode(_EVENT, post.event_data), proof.token)]
+
+
+def _fits(message: Message, values: tuple[str, ...]) -> bool:
+    if not message.to.isascii():  # its variables are found by the address, which Mailgun may respell
+        return False
+    own = "\n".join((message.to, message.subject, *values, *(message.headers or {}).values()))
+    return "%" not in own or not any(map(_OPENING.search, (own, message.text, message.html)))
 
 
 def _window(expires_at: float) -> str:

@@ -1,6 +1,7 @@
 """Email through SendGrid's v3 Mail Send API."""
 
 import re
+import secrets
 from base64 import b64decode
 from functools import cached_property
 from typing import Annotated, Any
@@ -12,12 +13,14 @@ from pydantic import AfterValidator, SecretStr
 from beacon.enums import Channel
 from beacon.errors import BadSignature
 from beacon.message import Message, Outcome, Verdict
-from beacon.providers.base import Credential, EmailOptions, HttpProvider, HttpRequest, HttpResponse, Webhook
+from beacon.providers.base import Credential, HttpRequest, HttpResponse, Webhook
+from beacon.providers.batching import Batch, BatchOptions, BatchProvider
 from beacon.providers.verifying import CHANGES_SUPPRESSIONS, MISMATCH, Identifier, check_age, required
 from beacon.providers.wire import JSON, decode, refusal, safe_filename
 from beacon.receipt import Event, Receipt
 
 _MAX_AGE_HOURS = 25  # Retries go on for 24.
+_MAX_SUBSTITUTION_BYTES = 10_000
 
 _MEANINGS = {
     401: (Verdict.ACCOUNT, "wrong key or no credit"),
@@ -58,7 +61,7 @@ def _verification_key(key: SecretStr) -> SecretStr:
     return key
 
 
-class SendGridOptions(EmailOptions):
+class SendGridOptions(BatchOptions):
     api_key: Credential
     webhook_key: Annotated[Credential, AfterValidator(_verification_key)] | None = None
 
@@ -102,7 +105,13 @@ def _party(name: str | None, email: str) -> dict[str, str]:
     return {"email": email, "name": name} if name else {"email": email}
 
 
-class SendGrid(HttpProvider):
+def _tags(batch: Batch) -> list[str]:
+    """SendGrid looks for tags inside values too, and has no escape, so no user may be able to guess one."""
+    secret = secrets.token_hex(8)
+    return [f"-{secret}.{gap}-" for gap in range(len(batch.values[0]))]
+
+
+class SendGrid(BatchProvider):
     name = "sendgrid"
     channel = Channel.EMAIL
     options_type = SendGridOptions
@@ -116,18 +125,42 @@ class SendGrid(HttpProvider):
         self._sender = Raw(encode(_party(options.from_name, options.from_email)))
 
     def build(self, message: Message) -> HttpRequest:
-        # SendGrid refuses an empty part, and wants plain text ahead of HTML.
-        content = [{"type": "text/plain", "value": message.text}] if message.text else []
-        if message.html:
-            content.append({"type": "text/html", "value": message.html})
         mail: dict[str, object] = {
             "personalizations": [{"to": [{"email": message.to}], "custom_args": {"beacon_id": message.id}}],
-            "from": self._sender,
             "subject": message.subject,
-            "content": content,
         }
         if message.headers:
             mail["headers"] = dict(message.headers)
+        return self._request(mail, message, message.text, message.html)
+
+    def fitting(self, batch: Batch) -> list[bool]:
+        # Measured as JSON, which is never shorter than the text itself.
+        room = _MAX_SUBSTITUTION_BYTES - len(encode(_tags(batch)))
+        return [len(encode(values)) <= room for values in batch.values]
+
+    def build_batch(self, batch: Batch) -> HttpRequest:
+        tags = _tags(batch)
+        personalizations = []
+        for message, values in zip(batch.messages, batch.values, strict=True):
+            own = {
+                "to": [{"email": message.to}],
+                "custom_args": {"beacon_id": message.id},
+                "subject": message.subject,
+            }
+            if message.headers:
+                own["headers"] = dict(message.headers)
+            if tags:
+                own["substitutions"] = dict(zip(tags, values, strict=True))
+            personalizations.append(own)
+        mail: dict[str, object] = {"personalizations": personalizations}
+        return self._request(mail, batch.messages[0], batch.text.tagged(tags), batch.html.tagged(tags))
+
+    def _request(self, mail: dict[str, object], message: Message, text: str, html: str) -> HttpRequest:
+        """Adds what a batch's messages have in common."""
+        # SendGrid refuses an empty part, and wants plain text ahead of HTML.
+        parts = ("text/plain", text), ("text/html", html)
+        mail["content"] = [{"type": type, "value": value} for type, value in parts if value]
+        mail["from"] = self._sender
         if message.sender or message.sender_name:
             mail["from"] = _party(*self._sender_of(message))
         if message.reply_to:

@@ -52,9 +52,12 @@ class Armed:
         self._lifted = asyncio.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
 
-    def take(self) -> None:
+    def take(self, addresses: Sequence[str]) -> None:
+        """A bad address spoils each batch that holds it, so only a request of its own uses that fault up."""
         self._loop = asyncio.get_running_loop()
-        if self.left is not None:
+        fault = self.fault
+        bad_address = isinstance(fault, Fail) and fault.to and (fault.status or (fault.code and 400)) == 400
+        if self.left is not None and not (bad_address and len(addresses) > 1):
             self.left -= 1
 
     async def hold(self, seconds: float | None = None) -> None:
@@ -90,7 +93,7 @@ class Faults:
                     and fault.provider == provider
                     and (fault.to is None or fault.to in addresses)
                 ):
-                    armed.take()
+                    armed.take(addresses)
                     return armed
         return None
 

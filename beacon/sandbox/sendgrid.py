@@ -34,6 +34,10 @@ from beacon.sandbox.provider import (
 API_KEY = "SG.sandbox"
 MAX_RECIPIENTS = 1000
 MAX_ARGUMENT_BYTES = 10_000
+MAX_NESTING = 4
+"""SendGrid looks for tags inside values too."""
+MAX_EXPANDED = 100_000
+"""A longer text is not looked at again, since values that name each other multiply."""
 MAX_SCHEDULE_SECONDS = 72 * 3600
 RESERVED_HEADERS = frozenset(
     {"x-sg-id", "x-sg-eid", "received", "dkim-signature", "content-type", "content-transfer-encoding"}
@@ -261,7 +265,12 @@ def _check_envelope(envelope: Envelope, prefix: str) -> None:
 def _substitute(text: str | None, values: dict[str, str]) -> str | None:
     if not text or not values:
         return text
-    return re.sub("|".join(map(re.escape, values)), lambda tag: values[tag[0]], text)
+    tags = re.compile("|".join(map(re.escape, values)))
+    for _ in range(MAX_NESTING):
+        text, found = tags.subn(lambda tag: values[tag[0]], text)
+        if not found or len(text) > MAX_EXPANDED:
+            break
+    return text
 
 
 def _event(message: Received) -> dict[str, object]:

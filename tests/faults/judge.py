@@ -9,6 +9,7 @@ from tests.faults.faults import LATENCY, MAX_IN_FLIGHT, SPOILED
 
 # Termii's receipts give only the id that was in its answer, so they can't stand in for a lost one.
 NOT_VOUCHED_FOR = frozenset({"termii"})
+SEND_BATCHES = frozenset({"sendgrid", "mailgun"})
 
 _UNFINISHED = """
 SELECT DISTINCT asked.key FROM asked
@@ -135,8 +136,9 @@ def _held_by_providers(strikes, stalls, arrivals):
 
     for strike in strikes:
         if strike.fault.loses_answers:
+            each = MAX_IN_FLIGHT if strike.provider in SEND_BATCHES else 1
             sent = between(strike.began - LATENCY, strike.ended)
-            yield Doubt({copy for copy in sent if copy.provider == strike.provider}, SPOILED)
+            yield Doubt({copy for copy in sent if copy.provider == strike.provider}, SPOILED * each)
     for span in stalls:
         sent = between(*span)
         yield Doubt(sent, len(sent))

@@ -110,9 +110,9 @@ def _strike(system, fault, bulk, random):
     """Wait until the wave's large transaction is partly sent, and strike whoever is busiest."""
     channel = random.choice([each for each in bulk.kind.channels if each != "inbox"])
     provider = system.settings["providers"][channel]["primary"]["name"]
-    enough = system.sandbox.requests(provider) + bulk.size * random.uniform(0.2, 0.5)
+    enough = len(system.sandbox.find(provider=provider)) + bulk.size * random.uniform(0.2, 0.5)
     with suppress(TimeoutError):  # its fallback may be taking the wave
-        system.wait(lambda: system.sandbox.requests(provider) >= enough, "the wave", 15)
+        system.wait(lambda: len(system.sandbox.find(provider=provider)) >= enough, "the wave", 15)
     worker, child = leases.busiest(system) or _anyone(system)
     began = time.time()
     fault.strike(Target(system, random, worker, child, provider))
