@@ -26,10 +26,14 @@ class Fate(Enum):
 Ask = Callable[[], Fate]
 
 
+def _unscoped(holder: Any) -> Any:
+    """A scoped session's current session; anything else as it is."""
+    return holder() if hasattr(holder, "get_bind") and hasattr(holder, "registry") else holder
+
+
 def owner(holder: Any) -> Any:
     """The session or connection behind a proxy or an async form."""
-    if hasattr(holder, "get_bind") and hasattr(holder, "registry"):
-        holder = holder()
+    holder = _unscoped(holder)
     if hasattr(holder, "in_atomic_block"):
         from django.db import connections  # type: ignore[import-untyped, unused-ignore]
 
@@ -57,8 +61,7 @@ class Fates:
         return _follow_postgres(holder, host_transaction.execute(holder, _MARK, "")[0][0])
 
     async def follow_async(self, holder: Any) -> Ask:
-        if hasattr(holder, "get_bind") and hasattr(holder, "registry"):
-            holder = holder()
+        holder = _unscoped(holder)
         if hasattr(holder, "run_sync"):
             ask: Ask = await holder.run_sync(self.follow)
             return ask

@@ -1,6 +1,7 @@
 """The kit with no server: production's rules, applied to one notification at a time."""
 
 import os
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -13,16 +14,19 @@ from beacon.catalog import NotificationType
 from beacon.composing import Composer
 from beacon.enums import PRIORITIES, Channel, Priority, Status
 from beacon.errors import BeaconError, describe
+from beacon.lanes import ROUTING, Batch, Lane
 from beacon.message import Message, Verdict
 from beacon.outbox import OutboxRow
 from beacon.payload import Destination, Envelope, notification_row
+from beacon.pipeline.runtime import Runtime
 from beacon.pipeline.sending import TRY_NEXT_PROVIDER
-from beacon.quiet_hours import QuietHours
+from beacon.pipeline.turn import Turn
 from beacon.records import DeliveryStatus, NotificationStatus, overall
 from beacon.request import notification_id
 from beacon.routing import Person, Undeliverable
-from beacon.settlement import Attempt, Delivery, Judge, Receipts, Settlement, decisive, postponed
+from beacon.settlement import Attempt, Delivery, Judge, Settlement, decisive, postponed
 from beacon.signing import Signer
+from beacon.store.leases import Lease
 from beacon.testing.kit import Kit
 from beacon.testing.ledger import Write
 
@@ -74,9 +78,8 @@ class LightKit(Kit):
 
     def _set_up(self, cleanup: ExitStack) -> None:
         vars(self.beacon).update(database=_NoDatabase(), signer=Signer(os.urandom(32)))
-        settings = self.beacon.settings
-        hours = settings.sleeping_hours
-        self._quiet_hours = QuietHours(hours.start, hours.end, settings.default_timezone)
+        self._runtime = Runtime(self.beacon)
+        self._runtime.receipts = {}  # no fake sends any, and asking the real providers would need credentials
         self._notifications: dict[str, _Notification] = {}
         self._cancelled: dict[str, float] = {}
         self._refusal: Exception | None = None
@@ -125,11 +128,13 @@ class LightKit(Kit):
         )
 
     def _turn(self, notification: _Notification, job: _Job) -> Settlement | None:
-        row, judge = job.row, Judge(self.beacon.settings.retry, self._time(), Receipts())
-        if notification.row.id in self._cancelled:
-            return Settlement(row.id, Status.CANCELLED, "cancelled")
-        if row.expires_at and row.expires_at <= judge.now:
-            return Settlement(row.id, Status.EXPIRED, "it expired before it could be sent")
+        row = job.row
+        row.cancelled = notification.row.id in self._cancelled
+        batch = Batch("", Lane(job.channel or ROUTING, row.rank))
+        turn = Turn(self._runtime, Lease(batch, [row.id], self._time()), time.monotonic())
+        if not turn.still_wanted([row]):
+            return turn.settlements[0]
+        judge = turn.judge()
         if (scheduled_at := notification.envelope.scheduled_at) and scheduled_at > judge.now:
             return postponed(row, scheduled_at, "scheduled")
         try:
@@ -171,7 +176,9 @@ class LightKit(Kit):
         beacon, row, kind = self.beacon, job.row, notification.kind
         if row.waited and row.user_id:
             job.to = to = routing.refresh(channel, to, self._person(notification), judge.now, row.type, kind)
-        if until := self._quiet_hours.held_until(row.priority, to.timezone, to.quiet_hours, judge.now):
+        if until := self._runtime.quiet_hours.held_until(
+            row.priority, to.timezone, to.quiet_hours, judge.now
+        ):
             return postponed(row, until, "quiet hours")
         guard_rails.check(beacon.settings, channel, to.address)
         composer = Composer(self._host.templates, channel, beacon.signer, beacon.settings.public_url)
