@@ -6,7 +6,7 @@ Celery's own transport polls its topics one after another and has no priorities,
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from beacon.errors import ConfigError
 
@@ -36,7 +36,7 @@ class Kafka:
     """`kafka://user:password@host:port,host:port/topic?property=value`, with librdkafka's properties."""
 
     def __init__(self, url: str) -> None:
-        parts = _split(url)
+        parts = urlsplit(url)
         login, _, servers = parts.netloc.rpartition("@")
         self._topic = parts.path.strip("/") or _TOPIC
         given = {"bootstrap.servers": servers}
@@ -75,12 +75,3 @@ class Kafka:
 
     def close(self) -> None:
         self._consumer.close()
-
-
-def _split(url: str) -> SplitResult:
-    """A bare `/`, `?` or `#` in a password would make it part of a server's or the topic's name, which are logged."""
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        if "@" not in parts.path + parts.query + parts.fragment:
-            return parts
-    raise ConfigError("broker-url: percent-encode the user, the password and any `@` in a property")

@@ -78,14 +78,6 @@ def test_kafka_names_a_wrong_property_and_says_when_it_is_down():
         Kafka(f"kafka://127.0.0.1:{free_port()}").publish("lost")
 
 
-@pytest.mark.parametrize("character", "/?#[")
-def test_kafka_refuses_a_password_that_would_be_read_as_a_server_or_a_topic_and_so_be_logged(character):
-    server = f"127.0.0.1:{free_port()}"  # as the login too, where a misreading makes it the server
-    with pytest.raises(ConfigError, match="percent-encode") as refusal:
-        Kafka(f"kafka://{server}{character}s3cret@{server}")
-    assert "s3cret" not in str(refusal.value)
-
-
 class FenceLiftedByOpen(MemoryMarks):
     def open(self, lease):
         self._fenced.discard(lease)
