@@ -4,7 +4,7 @@ Each call builds its request or row, and runs in an open transaction. The ways t
 and the commit that ends a block is not timed: the host pays for it anyway. No worker runs.
 
 The goal's INSERT is `session.execute(statement, row)`, with `statement = insert(table)` built once. Its table
-has one index, and it returns nothing. SQL written out by hand is quicker still, and is shown too.
+has only a primary key. SQL written out by hand returns no id and is quicker still, and is shown too.
 """
 
 import asyncio
@@ -22,11 +22,11 @@ from typing import NamedTuple
 import django
 import psycopg
 import redis
+import sqlalchemy as sa
 from celery import Celery
 from django.conf import settings
 from django.db.utils import ConnectionHandler
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import Engine, NullPool, column, create_engine, insert, table, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
@@ -40,12 +40,17 @@ BLOCKS = 30
 SESSION = "`Session`, against `insert(table)`"
 CELERY = "Celery's `delay()` to Redis"
 
-_TABLE = """CREATE TABLE message (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    created_at timestamptz NOT NULL DEFAULT now(), key text, user_id text, type text, context jsonb)"""
+_MESSAGE = sa.Table(
+    "message",
+    sa.MetaData(),
+    sa.Column("id", sa.BigInteger, primary_key=True),
+    sa.Column("created_at", sa.DateTime(timezone=True), server_default=sa.func.now()),
+    *(sa.Column(name, sa.Text) for name in ("key", "user_id", "type", "context")),
+)
 _INSERT = "INSERT INTO message (key, user_id, type, context) VALUES ({})"
 _INSERT_BY_DRIVER = _INSERT.format("%(key)s, %(user_id)s, %(type)s, %(context)s")
-_INSERT_BY_TEXT = text(_INSERT.format(":key, :user_id, :type, :context"))
-_INSERT_BY_TABLE = insert(table("message", *map(column, ("key", "user_id", "type", "context"))))
+_INSERT_BY_TEXT = sa.text(_INSERT.format(":key, :user_id, :type, :context"))
+_INSERT_BY_TABLE = sa.insert(_MESSAGE)
 
 Block = Callable[[list[int]], float]
 """Makes one call for each number, and returns the seconds that they took."""
@@ -64,17 +69,19 @@ def run(effort: Effort) -> list[Table]:
         closing(deployment.install(Path(folder), postgres.url, broker.url, "http://127.0.0.1")) as beacon,
         psycopg.connect(postgres.url, autocommit=True) as database,
     ):
-        database.execute(_TABLE)
         url = postgres.url.replace("postgresql:", "postgresql+psycopg:")
-        engine = create_engine(url, poolclass=NullPool)
-        return [
+        engine = sa.create_engine(url, poolclass=sa.StaticPool)
+        _MESSAGE.create(engine)
+        tables = [
             _one_at_a_time(effort, beacon, engine, database, broker.url),
             _many(effort, beacon, engine, database),
         ]
+        engine.dispose()
+    return tables
 
 
 def _one_at_a_time(
-    effort: Effort, beacon: Beacon, engine: Engine, database: psycopg.Connection, broker_url: str
+    effort: Effort, beacon: Beacon, engine: sa.Engine, database: psycopg.Connection, broker_url: str
 ) -> Table:
     numbers, blocks = itertools.count(), effort.size(BLOCKS)
     with ExitStack() as stack:
@@ -114,7 +121,7 @@ def _one_at_a_time(
     )
 
 
-def _ways(stack: ExitStack, beacon: Beacon, engine: Engine) -> Iterator[tuple[str, Way]]:
+def _ways(stack: ExitStack, beacon: Beacon, engine: sa.Engine) -> Iterator[tuple[str, Way]]:
     def way(holder, bare: Callable[[dict[str, str]], object]) -> Way:
         return Way(
             _block(lambda number: beacon.send(holder, deployment.request(number)), holder.commit),
@@ -148,7 +155,7 @@ def _django_connection(url: str):
     return ConnectionHandler({"default": default})["default"]
 
 
-def _asynchronous(stack: ExitStack, beacon: Beacon, engine: Engine) -> Way:
+def _asynchronous(stack: ExitStack, beacon: Beacon, engine: sa.Engine) -> Way:
     runner = stack.enter_context(asyncio.Runner())
     async_engine = create_async_engine(engine.url)
     stack.callback(lambda: runner.run(async_engine.dispose()))
@@ -193,7 +200,7 @@ def _row(number: int) -> dict[str, str]:
     return {"key": f"shipped-{number}", "user_id": str(number), "type": "SHIPPED", "context": context}
 
 
-def _many(effort: Effort, beacon: Beacon, engine: Engine, database: psycopg.Connection) -> Table:
+def _many(effort: Effort, beacon: Beacon, engine: sa.Engine, database: psycopg.Connection) -> Table:
     def rate(size: int) -> float:
         with Session(engine) as session:
             session.connection()
@@ -206,6 +213,7 @@ def _many(effort: Effort, beacon: Beacon, engine: Engine, database: psycopg.Conn
         return size / seconds
 
     usual, large = effort.size(10_000), effort.size(100_000)
+    rate(usual)  # not counted, as with the single calls
     rates = effort.medians(lambda: {size: rate(size) for size in (usual, large)})
     return Table(
         "send-many",
