@@ -107,9 +107,9 @@ class Beacon:
     def send(self, transaction: object, request: NotificationRequest) -> NotificationResponse:
         """Send `request` if, and only if, `transaction` commits.
 
-        `transaction` is a SQLAlchemy Session, scoped_session or Connection, or a psycopg connection.
+        `transaction` is a SQLAlchemy Session, scoped_session or Connection, a psycopg connection or Django's.
         """
-        return self.send_many(transaction, [request])[0]
+        return self._write(transaction, [request])[0]
 
     def send_many(
         self, transaction: object, requests: Iterable[NotificationRequest]

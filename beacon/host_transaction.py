@@ -26,9 +26,7 @@ async def execute_async(holder: Any, statement: str, argument: str) -> Sequence[
             f"{type(holder).__name__} holds no async transaction: pass SQLAlchemy's AsyncSession or "
             "AsyncConnection, or psycopg's AsyncConnection"
         )
-    from psycopg.rows import tuple_row
-
-    async with holder.cursor(row_factory=tuple_row) as cursor:
+    async with _cursor(holder) as cursor:
         await cursor.execute(statement, [argument])
         return list(await cursor.fetchall())
 
@@ -59,6 +57,7 @@ def execute(holder: Any, statement: str, argument: str) -> Sequence[Sequence[Any
 
 
 def _cursor(connection: Any) -> Any:
+    """One that gives tuples, whatever rows the host has asked psycopg for."""
     if not hasattr(connection, "row_factory"):
         return connection.cursor()
     from psycopg.rows import tuple_row

@@ -27,12 +27,6 @@ class NotificationPreference:
     chat: str | None = field(default=None, repr=False)
     """An Apprise URL."""
 
-    def wants(self, type: str, channel: Channel) -> bool:
-        for_type = self.types.get(type) if self.types else None
-        return (self.channels is None or channel in self.channels) and (
-            for_type is None or channel in for_type
-        )
-
     def __post_init__(self) -> None:
         self.user_id = str(self.user_id)
         self.push_tokens = listed(self.push_tokens, "push_tokens") if self.push_tokens else ()
@@ -45,3 +39,9 @@ class NotificationPreference:
         for value in (self.quiet_hours_start, self.quiet_hours_end):
             if value is not None and not isinstance(value, time):
                 raise InvalidRequest("quiet_hours_start and quiet_hours_end must be datetime.time values")
+
+    def wants(self, type: str, channel: Channel) -> bool:
+        for_type = self.types.get(type) if self.types else None
+        return (self.channels is None or channel in self.channels) and (
+            for_type is None or channel in for_type
+        )

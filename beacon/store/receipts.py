@@ -29,6 +29,10 @@ _CAUSES = {
     Event.UNSUBSCRIBED: Cause.UNSUBSCRIBE,
     Event.OPTED_OUT: Cause.OPT_OUT,
 }
+_ABOUT_ADDRESSES = {*_CAUSES, Event.OPTED_IN}
+_NEED_NO_REASON = {Status.SENT, Status.DELIVERED}
+_UNNAMED = 0
+"""Stands for the delivery of a receipt that echoes no id."""
 
 _SPEND_IF_NEW = """
 INSERT INTO beacon.receipt_token (token) SELECT json_array_elements_text(%(tokens)s::json) ORDER BY 1
@@ -95,31 +99,28 @@ def record(
 ) -> None:
     """Store a verified webhook's receipts in one transaction. Those of other installations are passed over."""
     with database.transaction() as transaction:
-        moves, unmatched, suppressed = [], [], []
+        moves, unmatched, about_addresses = [], [], []
         for receipt in _unseen(transaction, provider, receipts):
-            id = signer.delivery_id(receipt.id) if receipt.id else 0
+            id = signer.delivery_id(receipt.id) if receipt.id else _UNNAMED
             if id is None:
                 continue
-            status = Status.SUPPRESSED if receipt.dropped else _STATUSES.get(receipt.event)
-            if status:
-                good = status in (Status.SENT, Status.DELIVERED)
-                reason = None if good else receipt.reason or receipt.event.value
-                move = Move(id, status, reason, provider, _storable(receipt.message_id))
-                if id:
+            if move := _move(id, receipt, provider):
+                if id != _UNNAMED:
                     moves.append(move)
                 elif move.message_id and not echoes_id:
                     unmatched.append(move)
-            if receipt.address and (receipt.event in _CAUSES or receipt.event is Event.OPTED_IN):
-                with suppress(InvalidRequest):  # we can't have sent to such an address
-                    address = signer.address_hash(channel, normalise(channel, receipt.address))
-                    if receipt.event is Event.OPTED_IN:
-                        suppressions.remove(transaction, address, Cause.OPT_OUT)
-                    else:
-                        suppressed.append((address, _CAUSES[receipt.event]))
-        suppressions.add(transaction, channel, suppressed)
+            if receipt.address and receipt.event in _ABOUT_ADDRESSES:
+                about_addresses.append(receipt)
+        _change_suppressions(transaction, signer, channel, about_addresses)
         if unmatched:
             moves += _match(transaction, transaction.rows(_KEEP_EARLY, rows=as_json(unmatched)))
         move_forward(transaction, moves)
+
+
+def move_forward(transaction: Transaction, moves: list[Move]) -> None:
+    moves.sort(key=lambda move: (move.id, _ORDER.index(move.status), move.reason or ""))
+    if furthest := {move.id: move for move in moves}:
+        transaction.run(_MOVE_FORWARD_ONLY, rows=as_json(list(furthest.values())))
 
 
 def match_early(database: Database) -> None:
@@ -143,15 +144,31 @@ def _unseen(transaction: Transaction, provider: str | None, receipts: Sequence[R
     return [each for each in receipts if not each.token or tokens[each.token] in new]
 
 
+def _move(id: int, receipt: Receipt, provider: str | None) -> Move | None:
+    status = Status.SUPPRESSED if receipt.dropped else _STATUSES.get(receipt.event)
+    if status is None:
+        return None
+    reason = None if status in _NEED_NO_REASON else receipt.reason or receipt.event.value
+    return Move(id, status, reason, provider, _storable(receipt.message_id))
+
+
+def _change_suppressions(
+    transaction: Transaction, signer: Signer, channel: Channel, receipts: list[Receipt]
+) -> None:
+    suppressed = []
+    for receipt in receipts:
+        with suppress(InvalidRequest):  # we can't have sent to such an address
+            address = signer.address_hash(channel, normalise(channel, receipt.address))
+            if receipt.event is Event.OPTED_IN:
+                suppressions.remove(transaction, address, Cause.OPT_OUT)
+            else:
+                suppressed.append((address, _CAUSES[receipt.event]))
+    suppressions.add(transaction, channel, suppressed)
+
+
 def _storable(text: str | None) -> str | None:
     return text[:255].replace("\0", "") if text else None
 
 
 def _match(transaction: Transaction, places: list[tuple[str]]) -> list[Move]:
     return [Move(*row) for row in transaction.rows(_TAKE_IF_MATCHED, places=[place for (place,) in places])]
-
-
-def move_forward(transaction: Transaction, moves: list[Move]) -> None:
-    moves.sort(key=lambda move: (move.id, _ORDER.index(move.status), move.reason or ""))
-    if furthest := {move.id: move for move in moves}:
-        transaction.run(_MOVE_FORWARD_ONLY, rows=as_json(list(furthest.values())))

@@ -88,7 +88,7 @@ def _take_receipts(beacon: "Beacon", name: str) -> Response:
         return _text(413, f"The body is over {MAX_BODY} bytes.")
     except BadSignature as error:
         log.warning("Refused a webhook for %s: %s", name, error)
-        return _text(403, "The signature can't be verified.")
+        return _unverified()
     except BeaconError as error:
         return _unavailable(error)
     media_type, body = provider.protocol.webhook_reply
@@ -113,7 +113,7 @@ def _acknowledge(beacon: "Beacon", token: str) -> Response:
     try:
         message_id = beacon.signer.acknowledged_id(token)
         if message_id is None:
-            return _text(403, "The signature can't be verified.")
+            return _unverified()
         delivered = Receipt(Event.DELIVERED, message_id)
         receipts.record(beacon.database, beacon.signer, None, Channel.PUSH, [delivered])
     except BeaconError as error:
@@ -128,6 +128,10 @@ def _body() -> bytes:
     if len(body) > MAX_BODY:
         raise RequestEntityTooLarge
     return body
+
+
+def _unverified() -> Response:
+    return _text(403, "The signature can't be verified.")
 
 
 def _unavailable(error: BeaconError) -> Response:
