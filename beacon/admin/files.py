@@ -11,9 +11,9 @@ from typing import Literal
 
 from beacon.monitoring import WatchedFile
 from beacon.store.database import Database
-from beacon.watch import engine_store
-from beacon.watch.folder import Folder
-from beacon.watch.report import printable
+from beacon.watch.files.folder import Folder
+from beacon.watch.files.report import printable
+from beacon.watch.store import progress as progress_store
 
 _MOST_READ = 10_000
 
@@ -24,7 +24,7 @@ def files(database: Database, root: Path | None, limit: int) -> list[WatchedFile
     folder = Folder(root)
     claims = folder.claims()[:limit]
     with database.transaction() as transaction:
-        progress = engine_store.progress(transaction, [claim.id for claim in claims])
+        progress = progress_store.progress(transaction, [claim.id for claim in claims])
     found = [
         WatchedFile(name, "applying", size, at, progress[claim.id].rows)
         for claim in claims

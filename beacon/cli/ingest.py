@@ -11,7 +11,7 @@ from beacon.cli.common import configured
 
 if TYPE_CHECKING:
     from beacon.watch.engine import Engine, Progress
-    from beacon.watch.ingest_file import ItemFile
+    from beacon.watch.engine.item_file import ItemFile
 
 
 @click.command()
@@ -24,8 +24,8 @@ def ingest(files: tuple[Path, ...]) -> None:
     Exits with 1 if a file was unreadable or a row had a problem. Everything else is applied all the same.
     """
     from beacon.watch.engine import Engine
-    from beacon.watch.ingest_file import ItemFile
-    from beacon.watch.reading import UnreadableFile
+    from beacon.watch.engine.item_file import ItemFile
+    from beacon.watch.files.reading import UnreadableFile
 
     engine = Engine(configured())
     readable = []
@@ -87,6 +87,6 @@ def _count(number: int, one: str, many: str) -> str:
 
 
 def _say(text: str, err: bool = False) -> None:
-    from beacon.watch.report import printable
+    from beacon.watch.files.report import printable
 
     click.echo(printable(text), err=err)

@@ -72,7 +72,7 @@ def serve(config: Path | None, host: str, port: int, workers: int) -> None:
 
 
 def create_server(config: Path | None) -> object:
-    from beacon.watch.web_server import ItemServer
+    from beacon.watch.item_server import ItemServer
 
     return ItemServer(Beacon.from_config(config).items)
 

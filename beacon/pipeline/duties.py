@@ -63,7 +63,7 @@ def duties(settings: Settings) -> list[Duty]:
     """All but the relay, which each kind of worker runs in its own way."""
     found = [Duty("beacon.upkeep", 2.0, keep_up, limits(settings))]
     if settings.watch.folder:
-        from beacon.watch.ingest import watch_folder
+        from beacon.watch.folder_turn import watch_folder
 
         found.append(Duty("beacon.watch", 1.0, lambda runtime: watch_folder(runtime.beacon), _WATCH_LIMITS))
     return found

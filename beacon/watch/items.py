@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from msgspec import json
 
 from beacon.errors import DatabaseUnavailable
-from beacon.watch import subscriptions_store
-from beacon.watch.explain import Explanation, explain
-from beacon.watch.values import fold
+from beacon.watch.rules.explain import Explanation, explain
+from beacon.watch.rules.values import fold
+from beacon.watch.store import subscriptions as subscription_store
 
 if TYPE_CHECKING:
     from beacon.client import Beacon
@@ -48,7 +48,7 @@ class Items:
             return None
         folded = {fold(name): value for name, value in attributes.items()}
         with self._beacon.database.transaction() as transaction:
-            subscriptions = subscriptions_store.page(transaction, {}, "", None)
+            subscriptions = subscription_store.page(transaction, {}, "", None)
         return [explain(each, folded) for each in subscriptions if each.item in (None, str(id))]
 
 

@@ -10,7 +10,7 @@ from beacon.authorization import guard
 from beacon.errors import ConfigError
 from beacon.json_answers import NO_ITEM
 from beacon.json_api import answer, json_blueprint, json_body
-from beacon.watch.subscriptions_input import fields_of, json_values
+from beacon.watch.subscriptions.checking import fields_of, json_values
 
 if TYPE_CHECKING:
     from beacon.client import Beacon

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from itertools import islice
 from pathlib import Path
 
-from beacon.watch.subscription import Filter, Subscription
+from beacon.watch.rules.subscription import Filter, Subscription
 
 Row = tuple[str, str, str]
 ATTRIBUTES = ("title", "brand", "list price", "stock", "release date")

@@ -26,9 +26,9 @@ import psycopg
 from beacon import Beacon
 from beacon.embedded import Postgres
 from beacon.encryption import generate_key
-from beacon.watch import matches, subscriptions_store
-from beacon.watch.engine import Engine, Source
-from beacon.watch.reading import read_rows, survey
+from beacon.watch.engine import Engine, Source, notifying
+from beacon.watch.files.reading import read_rows, survey
+from beacon.watch.store import subscriptions as subscription_store
 from benchmarks.watch import data
 
 CASES = ("mixed", "ranges", "shuffled", "update", "subscriptions", "small-files", "memory")
@@ -82,7 +82,7 @@ def ingest(
         beacon.migrate()
         made = data.subscriptions(subscriptions, items=items, ranges_only=ranges_only)
         with beacon.database.transaction() as transaction:
-            subscriptions_store.replace_source(transaction, "benchmark", made)
+            subscription_store.replace_source(transaction, "benchmark", made)
         del made
         engine = Engine(beacon)
         engine.apply([Source("empty", lambda size: iter(())), *map(source, earlier)])
@@ -90,7 +90,7 @@ def ingest(
         connection.execute("CHECKPOINT")
 
         started, cpu = time.perf_counter(), time.process_time()
-        with nullcontext() if outbox else mock.patch.object(matches, "notify", lambda *_: None):
+        with nullcontext() if outbox else mock.patch.object(notifying, "notify", lambda *_: None):
             engine.apply([source(path) for path in paths])
         seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
 

@@ -20,10 +20,10 @@ from functools import cache, partial
 import click
 from mokaccino import Document, Percolator, Query
 
-from beacon.watch.index import Index
-from beacon.watch.rows import Rows
-from beacon.watch.subscription import Subscription, comparable
-from beacon.watch.values import fold
+from beacon.watch.rules.index import Index
+from beacon.watch.rules.rows import Rows
+from beacon.watch.rules.subscription import Subscription, comparable
+from beacon.watch.rules.values import fold
 from benchmarks.watch import data
 
 RUN = 20_000

@@ -11,11 +11,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from beacon.errors import DatabaseUnavailable
-from beacon.watch import engine_store, matches, subscriptions_store
-from beacon.watch.engine import Engine, Limits, Source
-from beacon.watch.rows import Problem, Rows
-from beacon.watch.subscription import Filter, Subscription
-from beacon.watch.values import fold
+from beacon.watch.engine import Engine, Limits, Source, notifying
+from beacon.watch.rules.rows import Problem, Rows
+from beacon.watch.rules.subscription import Filter, Subscription
+from beacon.watch.rules.values import fold
+from beacon.watch.store import progress as progress_store
+from beacon.watch.store import subscriptions as subscription_store
 
 ITEMS = ["1", "2", "a", "A", "tab\there", "back\\slash", "\\.", "\\N", 'quo"te\r\n', "é€😀"]
 NAMES = ["price", "Price", "title", "date"]
@@ -66,7 +67,7 @@ def source(id, lines, before_run=lambda: None):
 
 def subscribe(system, subscription):
     with system.beacon.database.transaction() as transaction:
-        subscriptions_store.put(transaction.connection, subscription)
+        subscription_store.put(transaction.connection, subscription)
 
 
 def stored(system):
@@ -154,7 +155,7 @@ def test_it_agrees_with_a_plain_scan_through_stops_crashes_and_subscription_chan
             scan.subscriptions[subscription.id] = subscription
         if scan.subscriptions.pop(gone := f"s{rng.randrange(20)}", None):
             with shared.beacon.database.transaction() as transaction:
-                subscriptions_store.remove(transaction.connection, gone)
+                subscription_store.remove(transaction.connection, gone)
         sources = [source(id, lines, crash) for id, lines in files.items()]
         try:
             done = rng.choice(engines).apply(sources, until=rng.choice([None, 0]))
@@ -212,14 +213,14 @@ def test_sigkill_between_the_outbox_and_the_commit_loses_and_repeats_nothing(cle
     lines = prices(300)
     if not (child := os.fork()):
         try:
-            notify, calls = matches.notify, iter(range(3))
+            notify, calls = notifying.notify, iter(range(3))
 
             def notify_then_die(*arguments):
                 notify(*arguments)
                 if next(calls) == 2:
                     os.kill(os.getpid(), signal.SIGKILL)
 
-            matches.notify = notify_then_die
+            notifying.notify = notify_then_die
             Engine(clean.beacon, Limits(run=20, matches=30)).apply([source("f", lines)])
         finally:
             os._exit(1)
@@ -234,7 +235,7 @@ def test_a_writer_that_froze_in_the_middle_of_a_copy_is_rolled_back(clean):
     subscribe(clean, ANY_PRICE)
     lines, engine = prices(10), Engine(clean.beacon, Limits(frozen_seconds=0.5))
     with pytest.raises(DatabaseUnavailable), clean.beacon.database.transaction() as frozen:
-        engine_store.replace_version(frozen, engine_store.version(frozen))
+        progress_store.replace_version(frozen, progress_store.version(frozen))
         with frozen.connection.cursor().copy("COPY beacon.item FROM STDIN") as copy:
             copy.write("lost\t{}\n")
             done = engine.apply([source("f", lines)], until=time.monotonic() + 10)

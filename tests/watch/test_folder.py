@@ -3,9 +3,9 @@ import os
 
 import pytest
 
-from beacon.watch.folder import Folder
-from beacon.watch.report import write_report
-from beacon.watch.rows import Problem
+from beacon.watch.files.folder import Folder
+from beacon.watch.files.report import write_report
+from beacon.watch.rules.rows import Problem
 
 
 @pytest.fixture

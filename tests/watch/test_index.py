@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beacon.watch import index_boxes, index_keys, index_tables
-from beacon.watch.index import Index
-from beacon.watch.rows import Rows
-from beacon.watch.subscription import COMPARISONS, MOVEMENTS, TYPES, Filter, Subscription, comparable
-from beacon.watch.values import Unreadable, fold
+from beacon.watch.rules import boxes, keys, tables
+from beacon.watch.rules.index import Index
+from beacon.watch.rules.rows import Rows
+from beacon.watch.rules.subscription import COMPARISONS, MOVEMENTS, TYPES, Filter, Subscription, comparable
+from beacon.watch.rules.values import Unreadable, fold
 
 ITEMS = ["a", "A", "b"]
 NAMES = [["price", "Price", "PRICE"], ["größe", "GRÖSSE"], ["out", "Out"]]
@@ -131,9 +131,9 @@ def check_against_a_plain_scan(rng):
 @pytest.mark.parametrize("tiny", [False, True], ids=["real sizes", "tiny leaves and caches"])
 def test_the_index_agrees_with_a_plain_scan(monkeypatch, tiny):
     if tiny:
-        monkeypatch.setattr(index_boxes, "LEAF_SIZE", 2)
-        monkeypatch.setattr(index_tables, "SCANNED", 1)
-        monkeypatch.setattr(index_keys, "CACHED_VALUES", 5)
+        monkeypatch.setattr(boxes, "LEAF_SIZE", 2)
+        monkeypatch.setattr(tables, "SCANNED", 1)
+        monkeypatch.setattr(keys, "CACHED_VALUES", 5)
     totals = []
 
     @settings(derandomize=True, deadline=None, max_examples=200, database=None)

@@ -5,9 +5,11 @@ import time
 
 import pytest
 
-from beacon.watch import ingest, reading, reading_fields
-from beacon.watch.folder import Folder
-from beacon.watch.ingest import watch_folder
+from beacon.watch import folder_turn
+from beacon.watch.files import lines as reading_fields
+from beacon.watch.files import reading
+from beacon.watch.files.folder import Folder
+from beacon.watch.folder_turn import watch_folder
 
 WATCH = {"folder": "watched", "settle": "1s"}
 BOOKS = """\
@@ -146,7 +148,7 @@ def test_a_worker_leaves_the_folder_to_the_one_whose_turn_it_is(by_hand):
 
 
 def test_each_turn_resumes_near_where_the_last_one_stopped(by_hand, monkeypatch):
-    monkeypatch.setattr(ingest, "_TURN_SECONDS", 0.05)
+    monkeypatch.setattr(folder_turn, "_TURN_SECONDS", 0.05)
     starts = []
 
     def lines(file, encoding, offset):

@@ -13,7 +13,7 @@ from beacon import ConfigError
 from beacon.cli.items import items as command
 from beacon.demo.web import wait_for_port
 from beacon.embedded import Postgres, Process, free_port
-from beacon.watch.subscription import Filter
+from beacon.watch.rules.subscription import Filter
 from tests.system import System
 
 IDS = ["13579", "a/b", "/a//b/", "café ☕", "50%41 +?#", 'it\'s "x"\\', "two\nlines"]

@@ -9,8 +9,9 @@ from standardwebhooks import Webhook
 
 from beacon import Beacon, ConfigError, Status
 from beacon.pipeline.runtime import Runtime
-from beacon.watch.matches import Match, notify
-from beacon.watch.subscription import Subscription
+from beacon.watch.engine.notifying import notify
+from beacon.watch.rules.matching import Match
+from beacon.watch.rules.subscription import Subscription
 from tests.system import new_email, unique
 
 SECRET = "whsec_" + b64encode(bytes(range(32))).decode()

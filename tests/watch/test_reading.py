@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beacon.watch import reading
-from beacon.watch.reading import Layout, UnreadableFile, read_rows, read_with_bookmarks, survey
+from beacon.watch.files import reading
+from beacon.watch.files.reading import Layout, UnreadableFile, read_rows, read_with_bookmarks, survey
 
 quick = settings(derandomize=True, deadline=None, max_examples=300)
 TEXT = "71,title,Café €\n71,list price,7 USD\n82,title,Dune\n"

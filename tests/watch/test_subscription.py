@@ -1,6 +1,6 @@
 import pytest
 
-from beacon.watch.subscription import Filter, Subscription
+from beacon.watch.rules.subscription import Filter, Subscription
 
 CHEAP = Filter("Price", "int", "lt", "50")
 RED = Filter("colour", "string", "eq", "red")

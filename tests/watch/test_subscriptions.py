@@ -10,9 +10,9 @@ from sqlalchemy.orm import Session
 
 from beacon import InvalidRequest
 from beacon.cli.subscriptions import subscriptions as command
-from beacon.watch.subscription import Filter
-from beacon.watch.subscriptions_input import checked
-from beacon.watch.subscriptions_store import Tally, changes
+from beacon.watch.rules.subscription import Filter
+from beacon.watch.store.subscriptions import Tally, changes
+from beacon.watch.subscriptions.checking import checked
 
 CHEAP = {"name": "price", "type": "int", "operator": "lt", "value": "10.50"}
 

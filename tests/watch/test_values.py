@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beacon.watch.values import Unreadable, amount, day, fold
+from beacon.watch.rules.values import Unreadable, amount, day, fold
 
 quick = settings(derandomize=True, deadline=None)
 

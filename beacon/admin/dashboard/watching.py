@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from flask import Blueprint, Response, request
 
 from beacon.admin.dashboard.rendering import PAGE, page
-from beacon.watch.subscription import Subscription
+from beacon.watch.rules.subscription import Subscription
 
 if TYPE_CHECKING:
     from beacon.client import Beacon

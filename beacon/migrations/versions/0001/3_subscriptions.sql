@@ -4,7 +4,7 @@ CREATE TABLE beacon.subscription (
     written_by xid8 NOT NULL DEFAULT pg_current_xact_id(),
     -- Who asked for it: the names of files, and '' for Python and HTTP. It lasts while any of them wants it.
     sources text[] NOT NULL DEFAULT '{""}',
-    -- beacon.watch.subscription.Subscription as JSON; NULL once it is removed.
+    -- beacon.watch.rules.subscription.Subscription as JSON; NULL once it is removed.
     definition text
 );
 -- What has changed.

@@ -12,7 +12,7 @@ CREATE TABLE beacon.item_version (
 );
 INSERT INTO beacon.item_version (version) VALUES ('');
 
--- beacon.watch.engine_store.Progress, for each file of which anything has been applied.
+-- beacon.watch.store.progress.Progress, for each file of which anything has been applied.
 CREATE TABLE beacon.file_progress (
     file_id text COLLATE "C" PRIMARY KEY,
     progress text NOT NULL,
@@ -25,7 +25,7 @@ CREATE INDEX file_progress_forgotten ON beacon.file_progress (forgotten_at) WHER
 CREATE TABLE beacon.file_problem (
     file_id text COLLATE "C",
     position bigint GENERATED ALWAYS AS IDENTITY,
-    -- A JSON list of beacon.watch.rows.Problem: those found in one transaction.
+    -- A JSON list of beacon.watch.rules.rows.Problem: those found in one transaction.
     problems text NOT NULL,
     PRIMARY KEY (file_id, position)
 );

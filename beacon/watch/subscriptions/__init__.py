@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from beacon.errors import InvalidRequest
 from beacon.request import identifier
-from beacon.watch import subscriptions_store as store
-from beacon.watch.subscription import Subscription
-from beacon.watch.subscriptions_input import checked, fields_of
+from beacon.watch.rules.subscription import Subscription
+from beacon.watch.store import subscriptions as store
+from beacon.watch.subscriptions.checking import checked, fields_of
 
 if TYPE_CHECKING:
     from beacon.client import Beacon
@@ -47,7 +47,7 @@ class Subscriptions:
         `source` is the name under which they are remembered: by default the file's path, from the config's
         folder if it is inside it.
         """
-        from beacon.watch.subscriptions_file import read_entries
+        from beacon.watch.subscriptions.formats import read_entries
 
         path = Path(file)
         source = self._source(path) if source is None else identifier(source, "source")

@@ -1,6 +1,5 @@
 """A worker's turn at the watched folder. Turns are taken one at a time, and each resumes the one before."""
 
-import json
 import logging
 import os
 import time
@@ -11,11 +10,12 @@ from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from beacon.watch.engine import Engine, Progress
-from beacon.watch.folder import Claim, Folder
-from beacon.watch.ingest_file import ItemFile, cut_short
-from beacon.watch.reading import UnreadableFile
-from beacon.watch.report import write_report
-from beacon.watch.rows import Problem
+from beacon.watch.engine.item_file import ItemFile, cut_short
+from beacon.watch.files.folder import Claim, Folder, Sightings
+from beacon.watch.files.reading import UnreadableFile
+from beacon.watch.files.report import write_report
+from beacon.watch.rules.rows import Problem
+from beacon.watch.store import turns
 
 if TYPE_CHECKING:
     from beacon import Beacon
@@ -25,17 +25,6 @@ log = logging.getLogger("beacon")
 _TURN_SECONDS = 15.0
 _FILES_AT_ONCE = 2_000
 _WORTH_A_BOOKMARK = 1 << 20
-
-_TAKE_IF_FREE = """
-UPDATE beacon.folder_turn SET holder = %(holder)s, held_until = now() + make_interval(secs => %(lease)s)
-WHERE only_row IN (SELECT only_row FROM beacon.folder_turn WHERE only_row AND held_until < now() FOR UPDATE SKIP LOCKED)
-RETURNING sightings, extract(epoch FROM now())::float8
-"""
-_HOLD_IF_HELD = """
-UPDATE beacon.folder_turn
-SET held_until = now() + make_interval(secs => %(seconds)s), sightings = coalesce(%(sightings)s, sightings)
-WHERE only_row AND holder = %(holder)s
-"""
 
 _engines: dict[int, tuple["Beacon", Engine]] = {}
 """By process, so that the index of subscriptions outlives a turn."""
@@ -70,15 +59,12 @@ class _Turn:
 
     def take(self) -> None:
         with self._beacon.database.transaction() as transaction:
-            taken = transaction.row(_TAKE_IF_FREE, holder=self._holder, lease=self._lease)
+            taken = turns.take_if_free(transaction, self._holder, self._lease)
         if not taken:
             return
         sightings, now = taken
         try:
-            waiting = self._folder.claim_settled(
-                json.loads(sightings), now, self._beacon.settings.watch.settle
-            )
-            sightings = json.dumps(waiting)  # unlike msgspec, it takes names that aren't valid UTF-8
+            sightings = self._folder.claim_settled(sightings, now, self._beacon.settings.watch.settle)
             claims = self._folder.claims()
             for at in range(0, len(claims), _FILES_AT_ONCE):
                 if not self._apply(claims[at : at + _FILES_AT_ONCE]):
@@ -162,8 +148,6 @@ class _Turn:
             if not self._hold(self._lease):
                 raise _TurnLost
 
-    def _hold(self, seconds: float, sightings: str | None = None) -> bool:
+    def _hold(self, seconds: float, sightings: Sightings | None = None) -> bool:
         with self._beacon.database.transaction() as transaction:
-            return bool(
-                transaction.run(_HOLD_IF_HELD, holder=self._holder, seconds=seconds, sightings=sightings)
-            )
+            return turns.hold_if_held(transaction, self._holder, seconds, sightings)

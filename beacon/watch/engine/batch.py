@@ -3,15 +3,13 @@
 import time
 from copy import copy
 from itertools import filterfalse
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from beacon.watch import item_store
-from beacon.watch.engine_store import Progress
-from beacon.watch.item_store import Items, Writes
-from beacon.watch.rows import Problem
-
-if TYPE_CHECKING:
-    from beacon.watch.matches import Match
+from beacon.watch.rules.matching import Match
+from beacon.watch.rules.rows import Problem
+from beacon.watch.store import items as item_store
+from beacon.watch.store.items import Items, Writes
+from beacon.watch.store.progress import Progress
 
 
 class Limits(NamedTuple):
@@ -35,7 +33,7 @@ class Sealed(NamedTuple):
     """A batch as it is written. It shares nothing that later rows change."""
 
     items: Writes
-    matches: dict[str, list["Match"]]
+    matches: dict[str, list[Match]]
     problems: dict[str, list[Problem]]
     progress: dict[str, Progress]
 
@@ -56,7 +54,7 @@ class Batch:
         self._problems: dict[str, list[Problem]] = {}
         self._started = time.monotonic()
 
-    def add_matches(self, file_id: str, matches: list["Match"]) -> None:
+    def add_matches(self, file_id: str, matches: list[Match]) -> None:
         if matches:
             self._matches.setdefault(file_id, []).extend(matches)
             self.progress[file_id].matches += len(matches)

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable
 from pathlib import Path
 
-from beacon.watch.rows import Problem
+from beacon.watch.rules.rows import Problem
 
 _FORMULA_SIGNS = "=+-@\uff1d\uff0b\uff0d\uff20"
 

@@ -4,8 +4,8 @@ from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from beacon.watch.engine_store import Progress
-from beacon.watch.rows import Rows
+from beacon.watch.rules.rows import Rows
+from beacon.watch.store.progress import Progress
 
 _NO_ROWS = Rows((), [], [], [], [], 0)
 

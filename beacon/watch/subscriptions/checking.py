@@ -13,8 +13,8 @@ from msgspec import Struct, json, structs
 from beacon.errors import InvalidRequest
 from beacon.options import unknown_key
 from beacon.request import identifier, type_name
-from beacon.watch.subscription import COMPARISONS, MOVEMENTS, TYPES, Filter, Subscription, comparable
-from beacon.watch.values import Unreadable, fold
+from beacon.watch.rules.subscription import COMPARISONS, MOVEMENTS, TYPES, Filter, Subscription, comparable
+from beacon.watch.rules.values import Unreadable, fold
 
 if TYPE_CHECKING:
     from beacon.client import Beacon

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from beacon.watch import matching
-from beacon.watch.index_keys import Column, Interval, Key, Keys, interval
-from beacon.watch.index_tables import Shape, Table
-from beacon.watch.matching import Applied, Plan
-from beacon.watch.rows import Rows
-from beacon.watch.subscription import MOVEMENTS, Filter, Subscription
-from beacon.watch.values import fold
+from beacon.watch.rules import matching
+from beacon.watch.rules.keys import Column, Interval, Key, Keys, interval
+from beacon.watch.rules.matching import Applied, Plan
+from beacon.watch.rules.rows import Rows
+from beacon.watch.rules.subscription import MOVEMENTS, Filter, Subscription
+from beacon.watch.rules.tables import Shape, Table
+from beacon.watch.rules.values import fold
 
 __all__ = ["Applied", "Index"]
 

@@ -12,13 +12,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from beacon.watch import engine_store, item_store, matches, subscriptions_store
-from beacon.watch.engine_batch import Batch, Limits, Sealed
-from beacon.watch.engine_feed import Feed, Piece, Source
-from beacon.watch.engine_store import Overtaken, Progress
-from beacon.watch.index import Index
-from beacon.watch.item_store import Items
-from beacon.watch.rows import Problem
+from beacon.watch.engine import notifying
+from beacon.watch.engine.batch import Batch, Limits, Sealed
+from beacon.watch.engine.feed import Feed, Piece, Source
+from beacon.watch.rules.index import Index
+from beacon.watch.rules.rows import Problem
+from beacon.watch.store import items as item_store
+from beacon.watch.store import progress as progress_store
+from beacon.watch.store import subscriptions as subscription_store
+from beacon.watch.store.items import Items
+from beacon.watch.store.progress import Overtaken, Progress
 
 if TYPE_CHECKING:
     from beacon import Beacon
@@ -62,26 +65,26 @@ class Engine:
 
     def results(self, file_ids: Sequence[str]) -> dict[str, Progress]:
         with self._beacon.database.transaction() as transaction:
-            return engine_store.progress(transaction, file_ids)
+            return progress_store.progress(transaction, file_ids)
 
     def problems(self, file_id: str) -> list[Problem]:
         """By line. `result(file_id).unlisted` counts those that were too many to keep."""
         with self._beacon.database.transaction() as transaction:
-            return engine_store.problems(transaction, file_id)
+            return progress_store.problems(transaction, file_id)
 
     def forget(self, *file_ids: str) -> None:
         """Drop the files' problems. No more of them is applied, even by an applier that is under way."""
         while True:
             try:
                 with self._beacon.database.transaction() as transaction:
-                    return engine_store.forget(transaction, file_ids)
+                    return progress_store.forget(transaction, file_ids)
             except Overtaken:
                 self._end_frozen_writer()
 
     def _apply(self, files: Sequence[Source], until: float | None, on_progress: OnProgress | None) -> bool:
         with self._beacon.database.transaction() as transaction:
-            version = engine_store.version(transaction)  # first, since it vouches for what is read after it
-            progress = engine_store.progress(transaction, [file.id for file in files])
+            version = progress_store.version(transaction)  # first, since it vouches for what is read after it
+            progress = progress_store.progress(transaction, [file.id for file in files])
         limits = self._limits
         batch = Batch(limits)
         unwritten: Items = {}  # of the batch before, which may not have committed yet
@@ -144,7 +147,7 @@ class Engine:
             batch.items.update({id: unwritten[id] for id in carried})
             missing -= carried
         with self._beacon.database.transaction() as transaction:
-            changed, removed, since = subscriptions_store.changes(transaction, self._since)
+            changed, removed, since = subscription_store.changes(transaction, self._since)
             stored, characters = item_store.load(transaction, missing) if missing else ({}, 0)
         for id in removed:
             self._index.remove(id)
@@ -157,7 +160,7 @@ class Engine:
 
     def _end_frozen_writer(self) -> None:
         with self._beacon.database.transaction() as transaction:
-            engine_store.end_frozen_writer(transaction, self._limits.frozen_seconds)
+            progress_store.end_frozen_writer(transaction, self._limits.frozen_seconds)
 
 
 class _Writer:
@@ -187,12 +190,12 @@ class _Writer:
 
     def _commit(self, batch: Sealed) -> dict[str, Progress]:
         with self._beacon.database.transaction() as transaction:
-            self._version = engine_store.replace_version(transaction, self._version)
+            self._version = progress_store.replace_version(transaction, self._version)
             item_store.write(transaction, batch.items)
             for file_id, found in batch.matches.items():
-                matches.notify(self._beacon, transaction, file_id, found)
-            engine_store.add_problems(transaction, batch.problems)
-            engine_store.save_progress(transaction, batch.progress)
+                notifying.notify(self._beacon, transaction, file_id, found)
+            progress_store.add_problems(transaction, batch.problems)
+            progress_store.save_progress(transaction, batch.progress)
         return batch.progress
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from beacon.store.database import Transaction, as_json
-from beacon.watch.rows import Problem
+from beacon.watch.rules.rows import Problem
 
 
 class Progress(Struct, omit_defaults=True):

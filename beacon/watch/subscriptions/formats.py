@@ -8,7 +8,7 @@ import yaml
 from zig_hocon import ConfigException, ConfigFactory  # type: ignore[import-untyped]
 
 from beacon.errors import InvalidRequest
-from beacon.watch.subscriptions_input import json_values
+from beacon.watch.subscriptions.checking import json_values
 
 MAX_BYTES = 256 * 2**20
 _MAX_DEPTH = 50

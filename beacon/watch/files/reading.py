@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from beacon.watch.reading_fields import MAX_NAME, MAX_VALUE, BadRow, Lines, split
-from beacon.watch.reading_layout import Layout, UnreadableFile, survey
-from beacon.watch.rows import Problem, Rows
+from beacon.watch.files.layout import Layout, UnreadableFile, survey
+from beacon.watch.files.lines import MAX_NAME, MAX_VALUE, BadRow, Lines, split
+from beacon.watch.rules.rows import Problem, Rows
 
 __all__ = ["Layout", "UnreadableFile", "read_rows", "read_with_bookmarks", "survey"]
 

@@ -1,4 +1,4 @@
-"""Stored items, many to a statement. Writers first take their turn with `engine_store.replace_version`."""
+"""Stored items, many to a statement. Writers first take their turn with `progress.replace_version`."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple

@@ -7,7 +7,7 @@ from msgspec import Struct, json
 
 from beacon import host_transaction
 from beacon.errors import InvalidRequest
-from beacon.watch.subscription import Subscription
+from beacon.watch.rules.subscription import Subscription
 
 if TYPE_CHECKING:
     from beacon.store.database import Transaction

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from msgspec import Struct, json
+from msgspec import json
 
 from beacon.catalog import ITEM_MATCH
 from beacon.context import MAX_BYTES
 from beacon.enums import Channel
 from beacon.request import NotificationRequest, Recipient, notification_id
-from beacon.watch.subscription import Subscription
+from beacon.watch.rules.matching import Match
 
 if TYPE_CHECKING:
     from beacon.client import Beacon
@@ -17,17 +17,6 @@ if TYPE_CHECKING:
 
 _PER_STATEMENT = 500
 _MAX_ATTRIBUTES_BYTES = MAX_BYTES // 2
-
-
-class Match(Struct, gc=False):
-    subscription: Subscription
-    line: int
-    item: str
-    attribute: str
-    value: str
-    previous: str | None
-    attributes: dict[str, str]
-    """As they stood after the row."""
 
 
 def notify(beacon: "Beacon", transaction: "Transaction", file_id: str, matches: Sequence[Match]) -> None:

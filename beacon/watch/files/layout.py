@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from beacon.errors import BeaconError
-from beacon.watch.reading_fields import BadRow, Lines, split
+from beacon.watch.files.lines import BadRow, Lines, split
 
 _BLOCK = 1 << 20
 _HEAD_LINES = 100

@@ -11,8 +11,8 @@ from functools import lru_cache
 from math import inf, nextafter
 from typing import Any
 
-from beacon.watch.subscription import COMPARISONS, Filter, comparable
-from beacon.watch.values import Unreadable, fold
+from beacon.watch.rules.subscription import COMPARISONS, Filter, comparable
+from beacon.watch.rules.values import Unreadable, fold
 
 Key = Any
 Column = tuple[str, str, str]

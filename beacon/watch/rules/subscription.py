@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from beacon.watch.values import Unreadable, amount, day, fold
+from beacon.watch.rules.values import Unreadable, amount, day, fold
 
 TYPES = ("int", "string", "date")
 COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from beacon.watch.subscription import MOVEMENTS, Filter, Subscription, comparable
-from beacon.watch.values import Unreadable, fold
+from beacon.watch.rules.subscription import MOVEMENTS, Filter, Subscription, comparable
+from beacon.watch.rules.values import Unreadable, fold
 
 
 class Finding(Struct, frozen=True, gc=False):

@@ -4,18 +4,30 @@ from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
-from beacon.watch.index_keys import Key, why_unreadable
-from beacon.watch.index_tables import Search
-from beacon.watch.matches import Match
-from beacon.watch.rows import Problem, Rows
-from beacon.watch.subscription import Subscription
-from beacon.watch.values import fold
+from msgspec import Struct
+
+from beacon.watch.rules.keys import Key, why_unreadable
+from beacon.watch.rules.rows import Problem, Rows
+from beacon.watch.rules.subscription import Subscription
+from beacon.watch.rules.tables import Search
+from beacon.watch.rules.values import fold
 
 MAX_ATTRIBUTES = 1000
 _QUOTED_LENGTH = 200
 _by_id = attrgetter("id")
 
 Items = dict[str, dict[str, str]]
+
+
+class Match(Struct, gc=False):
+    subscription: Subscription
+    line: int
+    item: str
+    attribute: str
+    value: str
+    previous: str | None
+    attributes: dict[str, str]
+    """As they stood after the row."""
 
 
 class Applied(NamedTuple):

@@ -11,7 +11,7 @@ from itertools import accumulate
 from operator import itemgetter, xor
 from typing import Any
 
-from beacon.watch.index_keys import Key
+from beacon.watch.rules.keys import Key
 
 Box = tuple[Any, ...]
 """The low and high key of each dimension in turn, then what the box stands for."""

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from beacon.watch.engine import Engine, Progress, Source
-from beacon.watch.reading import Layout, UnreadableFile, read_with_bookmarks, survey
-from beacon.watch.rows import Problem, Rows
+from beacon.watch.files.reading import Layout, UnreadableFile, read_with_bookmarks, survey
+from beacon.watch.rules.rows import Problem, Rows
 
 CHANGED = "the file changed after it was taken up: write it under a .tmp name, and rename it when complete"
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from beacon.watch.index_boxes import Box, Boxes, scan
-from beacon.watch.index_keys import Column, Key, Keys
-from beacon.watch.subscription import Filter, Subscription
-from beacon.watch.values import Unreadable
+from beacon.watch.rules.boxes import Box, Boxes, scan
+from beacon.watch.rules.keys import Column, Key, Keys
+from beacon.watch.rules.subscription import Filter, Subscription
+from beacon.watch.rules.values import Unreadable
 
 SCANNED = 8
 """Up to this many subscriptions with the same equalities are simply tried in turn."""

@@ -1,0 +1,1 @@
+"""Files on disk: the watched folder, reading rows, and reports of problems."""
