@@ -54,7 +54,7 @@ def empty(system):
 def source(id, lines, before_run=lambda: None):
     """Each line is (item, name, value), or None for a bad row. They are numbered 2, 4, 6..."""
 
-    def read(size):
+    def read(size, applied_line):
         numbered = [(2 * number, row) for number, row in enumerate(lines, 1)]
         for at in range(0, len(numbered), size):
             before_run()
@@ -266,6 +266,6 @@ def test_a_file_is_resumed_from_its_last_committed_line(clean):
     file = source("f", prices(500))
     assert not engine.apply([file], until=0)
     line = engine.result("f").line
-    assert engine.apply([file._replace(resume=lambda size, line: asked.append(line) or file.read(size))])
+    assert engine.apply([file._replace(read=lambda size, line: asked.append(line) or file.read(size, line))])
     assert asked == [line]
     assert engine.result("f").rows == 500

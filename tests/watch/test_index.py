@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beacon.watch.rules import boxes, keys, tables
+from beacon.watch.rules import boxes, keys
 from beacon.watch.rules.index import Index
 from beacon.watch.rules.rows import Rows
 from beacon.watch.rules.subscription import COMPARISONS, MOVEMENTS, TYPES, Filter, Subscription, comparable
@@ -35,7 +35,7 @@ def run(*rows, first=1):
 
 def index_of(*filters, **options):
     index = Index()
-    index.put(Subscription(id="s", filters=filters, **options))
+    index.update([Subscription(id="s", filters=filters, **options)])
     return index
 
 
@@ -100,12 +100,12 @@ def check_against_a_plain_scan(rng):
     index, subscriptions, stored, expected, total = Index(), {}, {}, {}, 0
     for turn in range(5):
         for id in map(str, rng.sample(range(80), rng.choice([0, 3, 50, 80]))):
-            index.remove(id)
+            index.update(removed=[id])
             subscriptions.pop(id, None)
         new = [some_subscription() for _ in range(rng.choice([0, 2, 70]))]
-        index.put_all(new[:-1])
+        index.update(new[:-1])
         for subscription in new[-1:]:
-            index.put(subscription)
+            index.update([subscription])
         subscriptions.update((each.id, each) for each in new)
         rows = run(
             *(
@@ -128,11 +128,10 @@ def check_against_a_plain_scan(rng):
     return total
 
 
-@pytest.mark.parametrize("tiny", [False, True], ids=["real sizes", "tiny leaves and caches"])
+@pytest.mark.parametrize("tiny", [False, True], ids=["real sizes", "tiny searches and caches"])
 def test_the_index_agrees_with_a_plain_scan(monkeypatch, tiny):
     if tiny:
-        monkeypatch.setattr(boxes, "LEAF_SIZE", 2)
-        monkeypatch.setattr(tables, "SCANNED", 1)
+        monkeypatch.setattr(boxes, "VISITS_AT_ONCE", 2)
         monkeypatch.setattr(keys, "CACHED_VALUES", 5)
     totals = []
 
@@ -151,8 +150,8 @@ def test_thousands_of_bands_each_fire_for_their_own_prices():
         return Subscription(id=str(low), filters=filters)
 
     index = Index()
-    index.put_all(map(band, range(3000)))
-    index.remove("1500")
+    index.update(map(band, range(3000)))
+    index.update(removed=["1500"])
     matches = index.apply(run(*((str(price), "price", str(price)) for price in range(1, 3000))), {}).matches
     assert {(int(match.item), int(match.subscription.id)) for match in matches} == {
         (price, low) for price in range(1, 3000) for low in (price - 1, price) if low != 1500

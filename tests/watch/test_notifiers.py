@@ -10,7 +10,7 @@ from standardwebhooks import Webhook
 from beacon import Beacon, ConfigError, Status
 from beacon.pipeline.runtime import Runtime
 from beacon.watch.engine.notifying import notify
-from beacon.watch.rules.matching import Match
+from beacon.watch.rules.applied import Match
 from beacon.watch.rules.subscription import Subscription
 from tests.system import new_email, unique
 

@@ -16,11 +16,10 @@ from beacon.watch.engine import notifying
 from beacon.watch.engine.batch import Batch, Limits, Sealed
 from beacon.watch.engine.feed import Feed, Piece, Source
 from beacon.watch.rules.index import Index
-from beacon.watch.rules.rows import Problem
+from beacon.watch.rules.rows import Items, Problem
 from beacon.watch.store import items as item_store
 from beacon.watch.store import progress as progress_store
 from beacon.watch.store import subscriptions as subscription_store
-from beacon.watch.store.items import Items
 from beacon.watch.store.progress import Overtaken, Progress
 
 if TYPE_CHECKING:
@@ -149,10 +148,7 @@ class Engine:
         with self._beacon.database.transaction() as transaction:
             changed, removed, since = subscription_store.changes(transaction, self._since)
             stored, characters = item_store.load(transaction, missing) if missing else ({}, 0)
-        for id in removed:
-            self._index.remove(id)
-        if changed:
-            self._index.put_all(changed)
+        self._index.update(changed, removed)
         self._since = since
         batch.items.update(stored)
         batch.characters += characters

@@ -5,10 +5,10 @@ from copy import copy
 from itertools import filterfalse
 from typing import NamedTuple
 
-from beacon.watch.rules.matching import Match
-from beacon.watch.rules.rows import Problem
+from beacon.watch.rules.applied import Match
+from beacon.watch.rules.rows import Items, Problem
 from beacon.watch.store import items as item_store
-from beacon.watch.store.items import Items, Writes
+from beacon.watch.store.items import Writes
 from beacon.watch.store.progress import Progress
 
 

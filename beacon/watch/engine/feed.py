@@ -12,10 +12,8 @@ _NO_ROWS = Rows((), [], [], [], [], 0)
 
 class Source(NamedTuple):
     id: str
-    read: Callable[[int], Iterator[Rows]]
-    """`read(size)` starts from the top. Each run's lines, good or bad, come after those of the run before."""
-    resume: Callable[[int, int], Iterator[Rows]] | None = None
-    """`resume(size, line)` is a `read` that may leave out rows up to that line, to get past them quickly."""
+    read: Callable[[int, int], Iterator[Rows]]
+    """`read(size, line)` gives runs in order of line. It may leave out the rows up to `line`, which are applied."""
 
 
 class Piece(NamedTuple):
@@ -61,7 +59,7 @@ def _pieces(
         if progress[file.id].done:
             continue
         line = progress[file.id].line
-        for rows in file.resume(size, line) if file.resume and line else file.read(size):
+        for rows in file.read(size, line):
             last = max([*rows.lines[-1:], *(problem.line for problem in rows.problems)], default=0)
             if last > line:
                 yield Piece(file.id, _split(rows, line)[1], last)

@@ -31,7 +31,7 @@ class ItemFile:
 
     @property
     def source(self) -> Source:
-        return Source(self.id, lambda size: self._read(size, 0), self._read)
+        return Source(self.id, self._read)
 
     def advance(self, progress: Progress) -> None:
         while self._read_ahead and self._read_ahead[0].line <= progress.line + 1:

@@ -9,7 +9,7 @@ from beacon.catalog import ITEM_MATCH
 from beacon.context import MAX_BYTES
 from beacon.enums import Channel
 from beacon.request import NotificationRequest, Recipient, notification_id
-from beacon.watch.rules.matching import Match
+from beacon.watch.rules.applied import Match
 
 if TYPE_CHECKING:
     from beacon.client import Beacon

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from beacon.watch.files.layout import Layout, UnreadableFile, survey
 from beacon.watch.files.lines import MAX_NAME, MAX_VALUE, BadRow, Lines, split
-from beacon.watch.rules.rows import Problem, Rows
+from beacon.watch.rules.rows import QUOTED_LENGTH, Problem, Rows
 
 __all__ = ["Layout", "UnreadableFile", "read_rows", "read_with_bookmarks", "survey"]
 
 _PIECE = 32_768
 """Characters cut at once: few enough to stay in the processor's cache, and to keep an odd line's cost low."""
 _MAX_RUN_BYTES = 8 << 20
-_SHOWN = 200
 _REFORMATTED_ID = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+|\d{1,3}(?:[,\u00a0\u202f]\d{3})+|\d{4,}\.0+")
 _NUMBER_MARKS = "+.,\u00a0\u202f"
 
@@ -122,7 +121,9 @@ def _cut_by_line(text: str, separator: str, source: Lines, run: _Run) -> None:
                 names.append(fields[1])
                 values.append(fields[2])
         except BadRow as error:
-            run.problems.append(Problem(run.line + at, str(error), line[:_SHOWN].replace("\0", "\ufffd")))
+            run.problems.append(
+                Problem(run.line + at, str(error), line[:QUOTED_LENGTH].replace("\0", "\ufffd"))
+            )
         at += 1 + taken
     for _ in range(at - len(lines)):
         source.take()

@@ -1,143 +1,81 @@
 """Finding the subscriptions whose ranges all hold: the boxes that contain a point.
 
-Boxes are split into leaves of near neighbours, as in a k-d tree. For each dimension a leaf keeps its boxes' ends
-in a sorted array, and for each gap between ends a bit mask of the boxes that span it. So a leaf is searched with
-one bisection and one AND a dimension. The leaves' own outlines are searched in the same way.
+Boxes are packed into R-trees, one for each group, and many points go down them at once, as arrays. A box is kept
+as a lower bound for each coordinate and for its negative, so being inside is one comparison throughout.
 """
 
-from bisect import bisect_right
-from collections.abc import Iterable, Sequence
-from itertools import accumulate
-from operator import itemgetter, xor
-from typing import Any
+from collections.abc import Iterator
+from functools import reduce
+from itertools import cycle
 
-from beacon.watch.rules.keys import Key
+import numpy as np
+from numpy.typing import NDArray
 
-Box = tuple[Any, ...]
-"""The low and high key of each dimension in turn, then what the box stands for."""
+Floats = NDArray[np.float64]
+Places = NDArray[np.intp]
 
-LEAF_SIZE = 512
-
-
-def scan(boxes: Iterable[Box], point: Sequence[Key]) -> list[Any]:
-    """What `Boxes.containing` gives, for boxes too few to be worth arranging."""
-    found = []
-    for box in boxes:
-        side = 0
-        for key in point:
-            if key < box[side] or not key < box[side + 1]:
-                break
-            side += 2
-        else:
-            found.append(box[-1])
-    return found
-
-
-class _Masks:
-    __slots__ = ("contents", "dimensions", "outline")
-
-    def __init__(self, boxes: Iterable[Box]) -> None:
-        *sides, self.contents = zip(*boxes, strict=True)
-        bits = [1 << place for place in range(len(self.contents))]
-        self.dimensions: list[tuple[int, list[Key], list[int]]] = []
-        self.outline: Box = ()
-        for dimension in range(len(sides) // 2):
-            flips: dict[Key, int] = {}
-            for side in sides[2 * dimension : 2 * dimension + 2]:
-                for end, bit in zip(side, bits, strict=True):
-                    flips[end] = flips[end] ^ bit if end in flips else bit
-            ends = sorted(flips)
-            masks = list(accumulate(map(flips.__getitem__, ends), xor, initial=0))
-            self.dimensions.append((dimension, ends, masks))
-            self.outline += ends[0], ends[-1]
-
-    def containing(self, point: Sequence[Key]) -> Sequence[Any]:
-        mask = -1
-        for dimension, ends, masks in self.dimensions:
-            mask &= masks[bisect_right(ends, point[dimension])]
-            if not mask:
-                return ()
-        found = []
-        while mask:
-            place = mask.bit_length() - 1
-            found.append(self.contents[place])
-            mask ^= 1 << place
-        return found
-
-
-class _Node:
-    """A leaf, until it is cut in two at a key of one side."""
-
-    __slots__ = ("boxes", "cut", "halves", "side")
-
-    def __init__(self, side: int) -> None:
-        self.boxes: dict[str, Box] = {}
-        self.side = side
-        self.cut: Key = None
-        self.halves: tuple[_Node, _Node] | None = None
+_FAN = 8
+"""Children of a node. Their eight booleans are then tested together, as one 64-bit word."""
+VISITS_AT_ONCE = 4096
+"""Bounds the memory of a search, however many boxes overlap."""
 
 
 class Boxes:
-    """Non-empty boxes that stand for subscriptions. A change costs one leaf's rebuilding, at the next `settle`."""
+    """They can't be changed. A row of `lows`, `highs` and `points` has a column for each dimension."""
 
-    def __init__(self, boxes: dict[str, Box]) -> None:
-        self._start_over(boxes)
+    def __init__(self, groups: Places, lows: Floats, highs: Floats) -> None:
+        """Groups are numbered from 0 without gaps. A box includes its lows, but not its highs."""
+        bounds = np.hstack([lows, np.nextafter(-highs, np.inf)])
+        order = _neighbours_together(groups, bounds)
+        groups, bounds, entries = groups[order], bounds[order], ~order
+        self._roots = np.empty(groups[-1] + 1, np.intp)
+        levels, count = [], 0
+        while len(groups):
+            slots = _places_in_group(groups) % _FAN
+            nodes, groups = np.cumsum(slots == 0) - 1, groups[slots == 0]
+            node_bounds = np.full((len(groups), bounds.shape[1], _FAN), np.nan)
+            children = np.zeros((len(groups), _FAN), np.intp)
+            node_bounds[nodes, :, slots], children[nodes, slots] = bounds, entries
+            levels.append((node_bounds, children))
+            bounds, entries = np.fmin.reduce(node_bounds, axis=2), np.arange(count, count + len(groups))
+            count += len(groups)
+            alone = np.bincount(groups)[groups] == 1
+            self._roots[groups[alone]] = entries[alone]
+            groups, bounds, entries = groups[~alone], bounds[~alone], entries[~alone]
+        self._bounds = np.concatenate([each for each, _ in levels])
+        self._children = np.concatenate([each for _, each in levels])
+        """A node's number, or the complement of a box's."""
 
-    def __len__(self) -> int:
-        return len(self._homes)
+    def containing(self, groups: Places, points: Floats) -> Iterator[tuple[int, int]]:
+        """The place of a point, and of a box in its group that contains it. No box contains NaN."""
+        sides = np.hstack([points, -points]).repeat(_FAN).reshape(-1, *self._bounds.shape[1:])
+        waiting = [(np.arange(len(groups)), self._roots[groups])]
+        while waiting:
+            asking, nodes = waiting.pop()
+            if len(nodes) > VISITS_AT_ONCE:
+                waiting += zip(np.array_split(asking, 2), np.array_split(nodes, 2), strict=True)
+                continue
+            words = (self._bounds.take(nodes, axis=0) <= sides.take(asking, axis=0)).view(np.uint64)[:, :, 0]
+            inside = np.flatnonzero(reduce(np.bitwise_and, words.T).view(np.bool_))
+            asking, entries = asking[inside // _FAN], self._children.take(nodes, axis=0).take(inside)
+            is_box = entries < 0
+            yield from zip(asking[is_box].tolist(), (~entries[is_box]).tolist(), strict=True)
+            if not is_box.all():
+                waiting.append((asking[~is_box], entries[~is_box]))
 
-    def __setitem__(self, id: str, box: Box) -> None:
-        node = self._root
-        while node.halves:
-            node = node.halves[not box[node.side] < node.cut]
-        node.boxes[id] = box
-        self._homes[id] = node
-        self._stale.add(node)
 
-    def __delitem__(self, id: str) -> None:
-        leaf = self._homes.pop(id)
-        del leaf.boxes[id]
-        self._stale.add(leaf)
-        self._removed += 1
+def _neighbours_together(groups: Places, bounds: Floats) -> Places:
+    """An order by group, then as in a k-d tree: ever smaller cells are sorted by each side in turn."""
+    order = np.argsort(groups, kind="stable")
+    places = _places_in_group(groups[order])
+    ranks = cycle(np.unique(side, return_inverse=True)[1] for side in bounds.T if side.min() < side.max())
+    cell = 1 << int(places.max()).bit_length()
+    while cell > _FAN and (rank := next(ranks, None)) is not None:
+        order = order[np.argsort(np.cumsum(places % cell == 0) * len(order) + rank[order])]
+        cell //= 2
+    return order
 
-    def settle(self) -> None:
-        """Call between changing and searching."""
-        if self._removed > len(self):  # The cuts were chosen for other boxes.
-            self._start_over({id: leaf.boxes[id] for id, leaf in self._homes.items()})
-        while self._stale:
-            leaf = self._stale.pop()
-            self._leaves.pop(leaf, None)
-            if leaf.boxes:
-                self._arrange(leaf, list(leaf.boxes.values()))
-        self._outlines = _Masks((*masks.outline, masks) for masks in self._leaves.values())
 
-    def containing(self, point: Sequence[Key]) -> list[Any]:
-        found: list[Any] = []
-        for leaf in self._outlines.containing(point):
-            found += leaf.containing(point)
-        return found
-
-    def _start_over(self, boxes: dict[str, Box]) -> None:
-        self._root = _Node(0)
-        self._root.boxes = boxes
-        self._homes = dict.fromkeys(boxes, self._root)
-        self._leaves: dict[_Node, _Masks] = {}
-        self._stale = {self._root}
-        self._removed = 0
-
-    def _arrange(self, node: _Node, boxes: list[Box]) -> None:
-        if len(boxes) <= LEAF_SIZE:
-            node.boxes = {box[-1].id: box for box in boxes}
-            self._homes.update(dict.fromkeys(node.boxes, node))
-            self._leaves[node] = _Masks(boxes)
-            return
-        sides, middle = len(boxes[0]) - 1, len(boxes) // 2
-        for turn in range(sides):
-            side = (node.side + turn) % sides
-            if any(box[side] != boxes[0][side] for box in boxes[:: middle // 16 + 1]):
-                break
-        boxes.sort(key=itemgetter(side))
-        node.boxes, node.side, node.cut = {}, side, boxes[middle][side]
-        node.halves = _Node(side + 1), _Node(side + 1)
-        self._arrange(node.halves[0], boxes[:middle])
-        self._arrange(node.halves[1], boxes[middle:])
+def _places_in_group(groups: Places) -> Places:
+    """`groups` is sorted."""
+    return np.arange(len(groups)) - np.searchsorted(groups, groups)

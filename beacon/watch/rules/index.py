@@ -1,19 +1,18 @@
 """The subscriptions, filed so that a row finds those it fires without visiting the rest."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from functools import partial
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from beacon.watch.rules import matching
-from beacon.watch.rules.keys import Column, Interval, Key, Keys, interval
-from beacon.watch.rules.matching import Applied, Plan
-from beacon.watch.rules.rows import Rows
-from beacon.watch.rules.subscription import MOVEMENTS, Filter, Subscription
-from beacon.watch.rules.tables import Shape, Table
-from beacon.watch.rules.values import fold
+import numpy as np
 
-__all__ = ["Applied", "Index"]
+from beacon.watch.rules.applied import Applied, Match
+from beacon.watch.rules.changes import MAX_ATTRIBUTES, Changes
+from beacon.watch.rules.keys import Column, Interval, Key, Keys, interval, why_unreadable
+from beacon.watch.rules.rows import QUOTED_LENGTH, Items, Problem, Rows
+from beacon.watch.rules.subscription import MOVEMENTS, Filter, Subscription
+from beacon.watch.rules.tables import Entry, Shape, Table
+from beacon.watch.rules.values import fold
 
 _NEVER = object()
 """The key of subscriptions that can't fire. They are still filed, so that unreadable values are reported."""
@@ -23,61 +22,93 @@ class Index:
     """Agrees with `Subscription.fires`. Not for use by two threads at once."""
 
     def __init__(self) -> None:
-        self._filed: dict[str, tuple[Table, Key, str | None]] = {}
+        self._filed: dict[str, Table] = {}
         self._tables: dict[tuple[Any, ...], Table] = {}
         self._by_name: defaultdict[str, set[Table]] = defaultdict(set)
-        self._by_item: dict[str, dict[Table, int]] = {}
-        """How many subscriptions name the item, in each table."""
+        self._named: Counter[tuple[Table, str]] = Counter()
+        """How many subscriptions in a table name an item."""
         self._unsettled: set[Table] = set()
         self._keys = Keys()
 
     def __len__(self) -> int:
         return len(self._filed)
 
-    def put(self, subscription: Subscription) -> None:
-        """Add it, or replace the one with its id."""
-        if subscription.id in self._filed:
-            self.remove(subscription.id)
-        item = subscription.item
-        table, key = self._file(subscription)
-        self._filed[subscription.id] = table, key, item
-        if item is not None:
-            counts = self._by_item.setdefault(item, {})
-            counts[table] = counts.get(table, 0) + 1
+    def update(self, put: Iterable[Subscription] = (), removed: Iterable[str] = ()) -> None:
+        """A subscription replaces the one with its id. An unknown id is ignored."""
+        for id in removed:
+            self._remove(id)
+        for subscription in put:
+            self._remove(subscription.id)
+            table, entry = self._place(subscription)
+            table.add(entry)
+            self._filed[subscription.id] = table
+            self._unsettled.add(table)
+            if subscription.item is not None:
+                self._named[table, subscription.item] += 1
+        while self._unsettled:
+            self._unsettled.pop().settle()
 
-    def put_all(self, subscriptions: Iterable[Subscription]) -> None:
-        for subscription in subscriptions:
-            self.put(subscription)
-        self._settle()
+    def apply(self, rows: Rows, stored: Items) -> Applied:
+        """Apply the rows in order to `stored`, which holds the attributes of those of their items that exist."""
+        changes = Changes(rows, stored)
+        reasons = dict(self._unreadable(rows, changes))
+        reasons |= dict.fromkeys(
+            changes.refused, f"not applied: an item has at most {MAX_ATTRIBUTES:,} attributes"
+        )
+        problems = [
+            Problem(
+                rows.lines[at], reason, f"{rows.items[at]},{rows.names[at]},{rows.values[at]}"[:QUOTED_LENGTH]
+            )
+            for at, reason in sorted(reasons.items())
+        ]
+        return Applied(changes.changed_items(), self._matches(rows, changes), problems)
 
-    def remove(self, id: str) -> None:
-        """An unknown id is ignored."""
-        if id not in self._filed:
+    def _matches(self, rows: Rows, changes: Changes) -> list[Match]:
+        tables = {
+            table for name in changes.of for table in self._by_name.get(name, ()) if name in table.triggers
+        }
+        fired = defaultdict(list)
+        for table in tables:
+            for change, subscription in table.fired(changes, self._keys):
+                fired[change].append(subscription)
+        matches = []
+        for change, after in zip(sorted(fired), changes.attributes(sorted(fired)), strict=True):
+            at, (_, previous) = changes.rows[change], changes.replaced(change)
+            row = rows.lines[at], rows.items[at], rows.names[at], rows.values[at]
+            matches += [Match(subscription, *row, previous, after) for subscription in fired[change]]
+        return sorted(matches, key=lambda match: (match.line, match.subscription.id))
+
+    def _unreadable(self, rows: Rows, changes: Changes) -> Iterator[tuple[int, str]]:
+        """The rows whose values some subscription about their item can't read, and why."""
+        for name, places in changes.rows_of.items():
+            for type in ("date", "int"):
+                if readers := [each for each in self._by_name.get(name, ()) if (name, type) in each.readings]:
+                    keys = self._keys.read(type, "", changes.row_values[places].tolist())
+                    for at in places[np.isnan(np.fromiter(keys, float, len(keys)))].tolist():
+                        if any(
+                            not each.shape.one_item or (each, rows.items[at]) in self._named
+                            for each in readers
+                        ):
+                            why = why_unreadable(type, rows.values[at])
+                            yield at, f"stored, but no {type} filter can match it: {why}"
+
+    def _remove(self, id: str) -> None:
+        if not (table := self._filed.pop(id, None)):
             return
-        table, key, item = self._filed.pop(id)
-        table.remove(key, id)
         self._unsettled.add(table)
-        if item is not None:
-            counts = self._by_item[item]
-            counts[table] -= 1
-            if not counts[table]:
-                del counts[table]
-            if not counts:
-                del self._by_item[item]
-        if not table.buckets:
+        if (item := table.remove(id).item) is not None:
+            self._named[table, item] -= 1
+            if not self._named[table, item]:
+                del self._named[table, item]
+        if not table.entries:
             del self._tables[table.shape]
             for name in table.names:
                 self._by_name[name].remove(table)
                 if not self._by_name[name]:
                     del self._by_name[name]
 
-    def apply(self, rows: Rows, stored: dict[str, dict[str, str]]) -> Applied:
-        """Apply the rows in order to `stored`, which holds the attributes of those of their items that exist."""
-        self._settle()
-        return matching.apply(rows, stored, self._plan, self._by_item)
-
-    def _file(self, subscription: Subscription) -> tuple[Table, Key]:
-        """Add it to the table of its shape. Returns that, and its key there."""
+    def _place(self, subscription: Subscription) -> tuple[Table, Entry]:
+        """The table of its shape, and its entry for that."""
         intervals: dict[Column, Interval] = {}
         ranged = set()
         movements: tuple[Filter, ...] = ()
@@ -96,7 +127,7 @@ class Index:
             exact = exact and is_exact
             possible = possible and low < high
 
-        key: Key = subscription.item
+        key: tuple[Key, ...] = () if subscription.item is None else (subscription.item,)
         equalities: tuple[Column, ...] = ()
         ranges: tuple[Column, ...] = ()
         sides: tuple[Key, ...] = ()
@@ -106,40 +137,13 @@ class Index:
                 sides += low, high
             else:
                 equalities += (column,)
-                key = key, low
+                key += (low,)
         shape = equalities, ranges, movements, subscription.item is not None, subscription.becomes_true, exact
         table = self._tables.get(shape) or self._new_table(Shape(*shape))
-        if not possible:
-            key = _NEVER
-        table.add(key, subscription.id, (*sides, subscription))
-        self._unsettled.add(table)
-        return table, key
+        return table, (subscription, _NEVER if not possible else key[0] if len(key) == 1 else key, sides)
 
     def _new_table(self, shape: Shape) -> Table:
         table = self._tables[shape] = Table(shape)
         for name in table.names:
             self._by_name[name].add(table)
         return table
-
-    def _settle(self) -> None:
-        while self._unsettled:
-            self._unsettled.pop().settle()
-
-    def _plan(self, name: str, spellings: Mapping[str, str]) -> Plan:
-        tables = self._by_name.get(name, set())
-        readings = [
-            (type, self._keys.reader(type), partial(self._concern, readers))
-            for type in ("int", "date")
-            if (readers := {table for table in tables if (name, type) in table.readings})
-        ]
-        searches = {
-            table: ({spellings[each] for each in table.names}, table.search(name, spellings, self._keys))
-            for table in tables
-            if name in table.triggers and table.names <= spellings.keys()
-        }
-        general = [search for table, search in searches.items() if not table.shape.one_item]
-        return Plan(readings, general, list(searches.values()))
-
-    def _concern(self, tables: set[Table], item: str) -> bool:
-        """Whether any subscription in these tables is about the item."""
-        return any(not table.shape.one_item or table in self._by_item.get(item, ()) for table in tables)

@@ -5,14 +5,13 @@ own. Longer numbers share the float just after that of their first 15 digits, so
 side of every shorter number. Only a filter whose own value is that long can't be decided by keys.
 """
 
-from collections.abc import Callable
 from decimal import ROUND_FLOOR, Context
 from functools import lru_cache
-from math import inf, nextafter
+from math import inf, nan, nextafter
 from typing import Any
 
 from beacon.watch.rules.subscription import COMPARISONS, Filter, comparable
-from beacon.watch.rules.values import Unreadable, fold
+from beacon.watch.rules.values import Unreadable, fold, fold_all
 
 Key = Any
 Column = tuple[str, str, str]
@@ -84,13 +83,13 @@ class Keys:
         self._caches: dict[tuple[str, str], _Cache] = {}
         self._room = CACHED_VALUES
 
-    def reader(self, type: str, unit: str = "") -> Callable[[str], Key]:
-        """A function from text to its key, or to None if it is unreadable or in another unit."""
+    def read(self, type: str, unit: str, texts: list[str]) -> list[Key]:
+        """The key is NaN for a text that is unreadable, or in another unit."""
         if type == "string":
-            return fold
+            return fold_all(texts)
         if (type, unit) not in self._caches:
             self._caches[type, unit] = _Cache(self, type, unit)
-        return self._caches[type, unit].__getitem__
+        return list(map(self._caches[type, unit].__getitem__, texts))
 
     def make_room(self) -> None:
         if not self._room:
@@ -108,9 +107,9 @@ class _Cache(dict[str, Key]):
         try:
             key, unit, _ = _read(self._type, text)
         except Unreadable:
-            key, unit = None, ""
+            key, unit = nan, ""
         if self._unit not in ("", unit):
-            key = None
+            key = nan
         if len(text) <= CACHED_LENGTH:
             self._keys.make_room()
             self[text] = key

@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+QUOTED_LENGTH = 200
+
+Items = dict[str, dict[str, str]]
+"""The attributes of each, by its id."""
+
 
 class Problem(NamedTuple):
     line: int
     reason: str
     row: str = ""
-    """As it stood in the file, cut to a readable length."""
+    """As it stood in the file, cut to QUOTED_LENGTH."""
 
 
 class Rows(NamedTuple):

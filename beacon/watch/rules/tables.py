@@ -1,19 +1,23 @@
 """Subscriptions that differ only in their values share a table: a hash on all the equalities, then the ranges."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import repeat
+from typing import NamedTuple
 
-from beacon.watch.rules.boxes import Box, Boxes, scan
+import numpy as np
+
+from beacon.watch.rules.boxes import Boxes, Floats, Places
+from beacon.watch.rules.changes import Changes
 from beacon.watch.rules.keys import Column, Key, Keys
 from beacon.watch.rules.subscription import Filter, Subscription
-from beacon.watch.rules.values import Unreadable
+from beacon.watch.rules.values import fold
 
-SCANNED = 8
-"""Up to this many subscriptions with the same equalities are simply tried in turn."""
-
-Search = Callable[[str, Mapping[str, str], str | None], Sequence[Subscription]]
-"""From an item, its attributes after a row and the value that the row replaced, to the subscriptions fired.
-The item must have every attribute that they filter on."""
+Entry = tuple[Subscription, Key, tuple[Key, ...]]
+"""With the keys of its item and equalities, as one, and the low and high key of each range in turn."""
+Found = list[tuple[int, Subscription]]
+"""Each with the number of a change."""
 
 
 class Shape(NamedTuple):
@@ -27,96 +31,119 @@ class Shape(NamedTuple):
 
 
 class Table:
+    """Its subscriptions lie in segments of falling size, so that a change seldom rebuilds more than a small one."""
+
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.readings = {column[:2] for column in shape.equalities + shape.ranges}
         """Each attribute filtered on, with the type it is read as."""
         self.readings.update((each.name, each.type) for each in shape.movements)
-        self.names = {name for name, _ in self.readings}
-        self.triggers = self.names.intersection(*({each.name} for each in shape.movements))
+        self.names = sorted({name for name, _ in self.readings})
+        self.triggers = set(self.names).intersection(*({each.name} for each in shape.movements))
         """The attributes whose rows can fire it. A movement holds only on a row of its own attribute."""
-        self.buckets: dict[Key, dict[str, Box] | Boxes] = {}
-        """By the item or None, paired with the key of each equality in turn: `((item, first), second)`."""
-        self._unsettled: set[Key] = set()
+        self.entries: dict[str, Entry] = {}
+        self._segments: list[_Segment] = []
+        self._added: list[Entry] = []
+        self._removed = 0
 
-    def add(self, key: Key, id: str, box: Box) -> None:
-        bucket = self.buckets.get(key)
-        if bucket is None:
-            self.buckets[key] = {id: box}
-        else:
-            bucket[id] = box
-            self._unsettled.add(key)
+    def add(self, entry: Entry) -> None:
+        self.entries[entry[0].id] = entry
+        self._added.append(entry)
 
-    def remove(self, key: Key, id: str) -> None:
-        del self.buckets[key][id]
-        if self.buckets[key]:
-            self._unsettled.add(key)
-        else:
-            del self.buckets[key]
-            self._unsettled.discard(key)
+    def remove(self, id: str) -> Subscription:
+        """Its segment keeps it, and searches pass over it, until that is next rebuilt."""
+        self._removed += 1
+        return self.entries.pop(id)[0]
 
     def settle(self) -> None:
         """Call between changing and searching."""
-        while self._unsettled:
-            key = self._unsettled.pop()
-            bucket = self.buckets[key]
-            if isinstance(bucket, dict) and self.shape.ranges and len(bucket) > SCANNED:
-                bucket = self.buckets[key] = Boxes(bucket)
-            if isinstance(bucket, Boxes):
-                bucket.settle()
+        entries, self._added = self._added, []
+        if self._removed > len(self.entries):
+            entries, self._segments, self._removed = list(self.entries.values()), [], 0
+        while self._segments and len(self._segments[-1].entries) <= 8 * len(entries):
+            entries += self._segments.pop().entries
+        if entries := list(filter(self._is_current, entries)):
+            self._segments.append(_Segment(entries, self.shape))
 
-    def search(self, name: str, spellings: Mapping[str, str], keys: Keys) -> Search:
-        """For rows that change `name`, among items whose attributes are spelt as given."""
-        shape, changed = self.shape, spellings[name]
-        holding = self._holding(spellings, keys)
+    def fired(self, changes: Changes, keys: Keys) -> Found:
+        asked = np.concatenate([changes.of[name] for name in self.triggers if name in changes.of])
+        found = self._holding(changes, asked, keys)
+        if found and (self.shape.movements or not self.shape.exact):
+            return list(self._confirmed(changes, found))
+        if found and self.shape.becomes_true:
+            before = self._holding(changes, np.unique([change for change, _ in found]), keys, before=True)
+            held = {(change, each.id) for change, each in before}
+            return [(change, each) for change, each in found if (change, each.id) not in held]
+        return found
 
-        def confirmed(item: str, attributes: Mapping[str, str], previous: str | None) -> list[Subscription]:
-            found = holding(item, attributes, previous)
-            folded = {each: attributes[spellings[each]] for each in self.names}
-            return [each for each in found if each.fires(item, folded, name, previous)]
+    def _holding(self, changes: Changes, asked: Places, keys: Keys, *, before: bool = False) -> Found:
+        """By the comparisons alone."""
+        texts = {}
+        complete = np.ones(len(asked), bool)
+        for name in self.names:
+            known, texts[name] = changes.values(name, asked, before=before)
+            complete &= known
+        if not len(asked := asked[complete]):
+            return []
+        equal = [
+            keys.read(type, unit, texts[name][complete].tolist())
+            for name, type, unit in self.shape.equalities
+        ]
+        if self.shape.one_item:
+            equal.insert(0, changes.items(asked))
+        hashed = equal[0] if len(equal) == 1 else list(zip(*equal, strict=True)) or [()] * len(asked)
+        found: Found = []
+        for segment in self._segments:
+            groups = np.fromiter(map(segment.groups.get, hashed, repeat(-1)), np.intp, len(hashed))
+            if len(left := np.flatnonzero(groups >= 0)):
+                places, numbers = np.flatnonzero(complete)[left], asked[left].tolist()
+                ranged = [
+                    keys.read(type, unit, texts[name][places].tolist())
+                    for name, type, unit in self.shape.ranges
+                ]
+                for point, box in segment.boxes.containing(groups[left], segment.points(ranged, len(left))):
+                    if self._is_current(entry := segment.entries[box]):
+                        found.append((numbers[point], entry[0]))
+        return found
 
-        def moved(item: str, attributes: Mapping[str, str], previous: str | None) -> Sequence[Subscription]:
-            found = () if previous is None else holding(item, attributes, previous)
-            try:
-                if found and all(each.holds(attributes[changed], previous) for each in shape.movements):
-                    return found
-            except Unreadable:
-                pass
-            return ()
+    def _confirmed(self, changes: Changes, found: Found) -> Iterator[tuple[int, Subscription]]:
+        """By the plain rule. In an exact table, all the subscriptions that a change found share one verdict."""
+        numbers = np.array([change for change, _ in found])
+        columns = (changes.values(name, numbers)[1].tolist() for name in self.names)
+        verdicts: dict[int, bool] = {}
+        for (change, each), item, *values in zip(found, changes.items(numbers), *columns, strict=True):
+            if change not in verdicts or not self.shape.exact:
+                name, previous = changes.replaced(change)
+                verdicts[change] = each.fires(
+                    item, dict(zip(self.names, values, strict=True)), fold(name), previous
+                )
+            if verdicts[change]:
+                yield change, each
 
-        def newly(item: str, attributes: Mapping[str, str], previous: str | None) -> Sequence[Subscription]:
-            found = holding(item, attributes, previous)
-            if not found or previous is None:
-                return found
-            held = {each.id for each in holding(item, {**attributes, changed: previous}, None)}
-            return [each for each in found if each.id not in held]
+    def _is_current(self, entry: Entry) -> bool:
+        return self.entries.get(entry[0].id) is entry
 
-        if not shape.exact:
-            return confirmed
-        if shape.movements:  # No movement holds before its row, so `becomes_true` adds nothing.
-            return moved
-        return newly if shape.becomes_true else holding
 
-    def _holding(self, spellings: Mapping[str, str], keys: Keys) -> Search:
-        """The search by comparisons alone."""
-        buckets, one_item = self.buckets, self.shape.one_item
-        equalities, ranges = (
-            [(spellings[name], keys.reader(type, unit)) for name, type, unit in columns]
-            for columns in (self.shape.equalities, self.shape.ranges)
-        )
+class _Segment:
+    def __init__(self, entries: list[Entry], shape: Shape) -> None:
+        self.entries = entries
+        self.groups: dict[Key, int] = {}
+        groups = np.array([self.groups.setdefault(key, len(self.groups)) for _, key, _ in entries])
+        ends = list(zip(*(ends for _, _, ends in entries), strict=True))
+        lows, highs = ends[::2], ends[1::2]
+        self._strings = {
+            dimension: sorted({*lows[dimension], *highs[dimension]})
+            for dimension, (_, type, _) in enumerate(shape.ranges)
+            if type == "string"
+        }
+        self.boxes = Boxes(groups, self.points(lows, len(entries)), self.points(highs, len(entries), 1))
 
-        def holding(item: str, attributes: Mapping[str, str], previous: str | None) -> Sequence[Subscription]:
-            key: Any = item if one_item else None
-            for name, read in equalities:
-                key = key, read(attributes[name])
-            bucket = buckets.get(key)
-            if bucket is None:
-                return ()
-            point = []
-            for name, read in ranges:
-                if (key := read(attributes[name])) is None:
-                    return ()
-                point.append(key)
-            return scan(bucket.values(), point) if isinstance(bucket, dict) else bucket.containing(point)
-
-        return holding
+    def points(self, columns: Sequence[Sequence[Key]], count: int, filler: float = 0) -> Floats:
+        """A string stands as its rank among the ranges' ends. With no ranges, there is one dimension of filler."""
+        points = np.full((count, len(columns) or 1), filler, float)
+        for dimension, keys in enumerate(columns):
+            ends = self._strings.get(dimension)
+            points[:, dimension] = np.fromiter(
+                map(partial(bisect_right, ends), keys) if ends else keys, float, count
+            )
+        return points

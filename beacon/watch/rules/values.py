@@ -51,6 +51,10 @@ def fold(text: str) -> str:
     return _plain(text).casefold()
 
 
+def fold_all(texts: list[str]) -> list[str]:
+    return list(map(str.lower, map(str.strip, texts)) if "".join(texts).isascii() else map(fold, texts))
+
+
 def _plain(text: str) -> str:
     return (text if text.isascii() else normalize("NFKC", text)).strip()
 

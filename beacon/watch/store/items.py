@@ -6,8 +6,7 @@ from typing import NamedTuple
 from msgspec import json
 
 from beacon.store.database import Transaction, as_json
-
-Items = dict[str, dict[str, str]]
+from beacon.watch.rules.rows import Items
 
 _LOAD = """
 SELECT '{' || coalesce(string_agg(to_json(id)::text || ':' || attributes, ','), '') || '}'
