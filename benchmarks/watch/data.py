@@ -9,6 +9,7 @@ from pathlib import Path
 
 from beacon.watch.rules.subscription import Filter, Subscription
 
+ROWS, SUBSCRIPTIONS = 1_000_000, 100_000
 Row = tuple[str, str, str]
 ATTRIBUTES = ("title", "brand", "list price", "stock", "release date")
 BRANDS = 5000
@@ -31,7 +32,9 @@ def write(path: Path, rows: Iterable[Row]) -> None:
         csv.writer(file).writerows(rows)
 
 
-def subscriptions(count: int, *, items: int = 200_000, ranges_only: bool = False) -> list[Subscription]:
+def subscriptions(
+    count: int, *, items: int = ROWS // len(ATTRIBUTES), ranges_only: bool = False
+) -> list[Subscription]:
     rng = random.Random(2)
     made = []
     for number in range(count):

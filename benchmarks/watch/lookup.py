@@ -7,11 +7,9 @@ import sys
 from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
-import click
 import psycopg
 import redis
 from flask import Flask, abort
@@ -19,8 +17,15 @@ from flask import Flask, abort
 from beacon.demo.web import wait_for_port
 from beacon.embedded import Postgres, Process, Redis, free_port
 from benchmarks import deployment
+from benchmarks.figures import Effort, Goal, Table
 from benchmarks.watch import data
 
+ITEMS, WORKERS, CONNECTIONS, SECONDS = 200_000, 2, 32, 3
+OURS, PEER = "`beacon items serve`", "A Flask view on gunicorn that reads a Redis hash"
+COMMANDS = {
+    OURS: "beacon items serve --port {}",
+    PEER: "gunicorn benchmarks.watch.lookup:flask_app() --bind 127.0.0.1:{}",
+}
 SCRIPT = """
 request = function() return wrk.format("GET", "/" .. math.random(%d, %d)) end
 done = function(summary, latency)
@@ -54,56 +59,53 @@ def load(count: int, database_url: str, redis_url: str) -> dict[str, dict[str, s
     return items
 
 
-def measure(url: str, script: Path, connections: int, seconds: int) -> list[float]:
+def measure(url: str, script: Path, seconds: int) -> dict[str, float]:
     """Requests a second, and p50 and p99 in milliseconds."""
-    argv = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(script), url]
+    argv = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "-s", str(script), url]
     output = subprocess.run(argv, capture_output=True, text=True, check=True).stdout
     *figures, errors = map(float, output.splitlines()[-1].split())
     if errors:
-        raise click.ClickException(f"some requests failed:\n{output}")
-    return figures
+        raise RuntimeError(f"some requests failed:\n{output}")
+    return dict(zip(("rate", "p50", "p99"), figures, strict=True))
 
 
-@click.command(help=__doc__)
-@click.option("--items", "count", default=200_000, show_default=True)
-@click.option("--workers", default=2, show_default=True)
-@click.option("--connections", default=32, show_default=True)
-@click.option("--seconds", default=10, show_default=True)
-@click.option("--rounds", default=3, show_default=True, help="The two take turns, and medians are shown.")
-def main(count: int, workers: int, connections: int, seconds: int, rounds: int) -> None:
+def run(effort: Effort) -> list[Table]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         database_url = stack.enter_context(Postgres()).create_database()
         redis_url = stack.enter_context(Redis()).url
         deployment.install(folder, database_url, redis_url, "", providers={}).close()
-        items = load(count, database_url, redis_url)
+        items = load(effort.size(ITEMS), database_url, redis_url)
         first, last = min(items, key=int), max(items, key=int)
         script = folder / "random.lua"
         script.write_text(SCRIPT % (int(first), int(last)))
         env = {"REDIS_URL": redis_url, "PYTHONPATH": str(Path(__file__).parents[2])}
-        commands = {
-            "beacon items serve": "beacon items serve --port {}",
-            "Flask, gunicorn, Redis": "gunicorn benchmarks.watch.lookup:flask_app() --bind 127.0.0.1:{}",
-        }
         urls = {}
-        for name, command in commands.items():
+        for name, command in COMMANDS.items():
             port = free_port()
-            argv = [sys.executable, "-m", *command.format(port).split(), "--workers", str(workers)]
+            argv = [sys.executable, "-m", *command.format(port).split(), "--workers", str(WORKERS)]
             server = stack.enter_context(Process(argv, cwd=folder, env=env, log=folder / f"{port}.log"))
             wait_for_port(server, port)
             urls[name] = f"http://127.0.0.1:{port}"
             with urlopen(f"{urls[name]}/{last}") as response:
                 if json.load(response) != items[last]:
-                    raise click.ClickException(f"{name} gave a wrong answer")
-            measure(urls[name], script, connections, 1)  # to warm up
-        runs = [[measure(url, script, connections, seconds) for url in urls.values()] for _ in range(rounds)]
-    rates = []
-    for name, figures in zip(urls, zip(*runs, strict=True), strict=True):
-        rate, p50, p99 = map(median, zip(*figures, strict=True))
-        rates.append(rate)
-        click.echo(f"{name:24}{rate:9,.0f} a second   p50 {p50:.1f} ms   p99 {p99:.1f} ms")
-    click.echo(f"Beacon's rate is {rates[0] / rates[1]:.1f} times the other's.")
-
-
-if __name__ == "__main__":
-    main()
+                    raise RuntimeError(f"{name} gave a wrong answer")
+            measure(urls[name], script, 1)  # to warm up
+        found = effort.medians(
+            lambda: {
+                (name, figure): value
+                for name, url in urls.items()
+                for figure, value in measure(url, script, effort.size(SECONDS)).items()
+            }
+        )
+    rows = [
+        [name, f"{found[name, 'rate']:,.0f}", f"{found[name, 'p50']:.1f} ms", f"{found[name, 'p99']:.1f} ms"]
+        for name in COMMANDS
+    ]
+    goals = [
+        Goal(
+            "`GET /{id}`", found[OURS, "rate"] / found[PEER, "rate"], "{:.1f} times Flask and Redis", least=2
+        ),
+        Goal("`GET /{id}`, p99", found[OURS, "p99"], "{:.1f} ms", most=5),
+    ]
+    return [Table("watch-lookup", ["Server", "Requests a second", "p50", "p99"], rows, goals)]

@@ -1,4 +1,4 @@
-"""Match rows against subscriptions in memory, with Beacon's index and with mokaccino, and print their rates.
+"""Match rows against subscriptions in memory, with Beacon's index and with mokaccino.
 
 Each starts with no items and cold caches, keeps the items' attributes, reads values with Beacon's parsers through
 a cache, and lists the matches. A run fails unless the lists agree. Times are CPU time, on one core.
@@ -17,24 +17,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 
-import click
 from mokaccino import Document, Percolator, Query
 
+from beacon.watch.engine import Limits
 from beacon.watch.rules.index import Index
 from beacon.watch.rules.rows import Rows
 from beacon.watch.rules.subscription import Subscription, comparable
 from beacon.watch.rules.values import fold
+from benchmarks.figures import Effort, Goal, Table
 from benchmarks.watch import data
 
-RUN = 20_000
+RUN = Limits().run
 RUST_SAMPLE = 10
 """Rust alone is timed on one item in this many."""
-CASES = {
-    "mixed": (False, False),
-    "mixed-shuffled": (False, True),
-    "ranges": (True, False),
-    "ranges-shuffled": (True, True),
-}
+RANGES_SAMPLE = 1000
+"""With ranges alone mokaccino is slow, and is given one item in this many."""
 Found = list[tuple[int, str]]
 Times = dict[str, float]
 
@@ -55,13 +52,10 @@ def with_beacon(subscriptions: list[Subscription], rows: list[data.Row], times: 
         for at in range(0, len(rows), RUN)
     ]
     index, stored, found = Index(), {}, []
-    with timed(times, "build"):
-        index.put_all(subscriptions)
+    index.update(subscriptions)
     with timed(times, "match"):
-        for run in runs:
-            found += [(match.line, match.subscription.id) for match in index.apply(run, stored).matches]
-    with timed(times, "change"):
-        index.put_all(subscriptions[:1])
+        for each in runs:
+            found += [(match.line, match.subscription.id) for match in index.apply(each, stored).matches]
     return found
 
 
@@ -97,10 +91,12 @@ def percolators(subscriptions: list[Subscription]) -> dict[str, Percolator]:
 
 
 def with_mokaccino(
-    subscriptions: list[Subscription], rows: list[tuple[int, data.Row]], times: Times
+    subscriptions: list[Subscription],
+    peers: dict[str, Percolator],
+    rows: list[tuple[int, data.Row]],
+    times: Times,
 ) -> Found:
-    with timed(times, "peer build"):
-        percolate = {name: each.percolate_list for name, each in percolators(subscriptions).items()}
+    percolate = {name: each.percolate_list for name, each in peers.items()}
     types = {each.name: each.type for subscription in subscriptions for each in subscription.filters}
     read = {name: fold if type == "string" else cache(partial(field, type)) for name, type in types.items()}
     name_items = any(each.item for each in subscriptions)
@@ -141,41 +137,34 @@ def with_mokaccino(
     return found
 
 
-def compare(case: str, row_count: int, subscription_count: int, peer_share: float) -> str:
-    ranges_only, shuffled = CASES[case]
-    rows = list(data.rows(row_count, shuffled=shuffled))
-    subscriptions = data.subscriptions(subscription_count, ranges_only=ranges_only)
-    items = sorted({item for item, _, _ in rows})
-    shared = set(items[:: round(1 / peer_share)])
+def compare(
+    subscriptions: list[Subscription], peers: dict[str, Percolator], rows: list[data.Row], sample: int
+) -> dict[str, float]:
+    """Rows a second. mokaccino is given one item in `sample`."""
+    shared = set(sorted({item for item, _, _ in rows})[::sample])
     peer_rows = [(line, row) for line, row in enumerate(rows) if row[0] in shared]
     times: Times = {}
     found = with_beacon(subscriptions, rows, times)
-    expected = with_mokaccino(subscriptions, peer_rows, times)
+    expected = with_mokaccino(subscriptions, peers, peer_rows, times)
     if sorted(match for match in found if rows[match[0]][0] in shared) != sorted(expected):
-        raise click.ClickException(f"{case}: the matches differ")
-    rate, peer_rate = len(rows) / times["match"], len(peer_rows) / times["peer match"]
-    return (
-        f"{case}: {len(found):,} matches, on {len(dict(found)) / len(rows):.1%} of rows\n"
-        f"  Beacon     {rate:9,.0f} rows/s, {rate / peer_rate:.1f} times mokaccino;"
-        f" built in {times['build']:.2f} s, one changed in {times['change'] * 1000:.1f} ms\n"
-        f"  mokaccino  {peer_rate:9,.0f} rows/s, on {len(peer_rows):,} rows; built in {times['peer build']:.2f} s\n"
-        f"  Rust alone {len(peer_rows) / times['rust']:9,.0f} rows/s"
-    )
+        raise RuntimeError("Beacon's matches differ from mokaccino's")
+    return {
+        "Beacon": len(rows) / times["match"],
+        "mokaccino": len(peer_rows) / times["peer match"],
+        "Its Rust calls alone": len(peer_rows) / times["rust"],
+    }
 
 
-@click.command(help=__doc__)
-@click.option("--rows", default=1_000_000, show_default=True)
-@click.option("--subscriptions", default=100_000, show_default=True)
-@click.option("--case", "cases", type=click.Choice(list(CASES)), multiple=True, default=list(CASES))
-@click.option(
-    "--peer-share",
-    type=click.FloatRange(0, 1, min_open=True),
-    help="Give mokaccino only this share of the items. Default: all, but 0.5% for ranges, where it is slow.",
-)
-def main(rows: int, subscriptions: int, cases: tuple[str, ...], peer_share: float | None) -> None:
-    for case in cases:
-        click.echo(compare(case, rows, subscriptions, peer_share or (0.005 if CASES[case][0] else 1)))
-
-
-if __name__ == "__main__":
-    main()
+def run(effort: Effort) -> list[Table]:
+    count = effort.size(data.ROWS)
+    orders = {"": list(data.rows(count)), ", rows shuffled": list(data.rows(count, shuffled=True))}
+    lines, goals = [], []
+    for kind, ranges_only in (("equality and ranges", False), ("ranges alone", True)):
+        subscriptions = data.subscriptions(effort.size(data.SUBSCRIPTIONS), ranges_only=ranges_only)
+        peers, sample = percolators(subscriptions), RANGES_SAMPLE if ranges_only else 1
+        for order, rows in orders.items():
+            rates = effort.medians(partial(compare, subscriptions, peers, rows, sample))
+            lines.append([(kind + order).capitalize(), *(f"{rate:,.0f}" for rate in rates.values())])
+            ratio = rates["Beacon"] / rates["mokaccino"]
+            goals.append(Goal(f"Matching: {kind}{order}", ratio, "{:,.1f} times mokaccino", least=2))
+    return [Table("watch-matching", ["Rows a second", *rates], lines, goals)]
