@@ -1,22 +1,31 @@
-"""Broadcast an SMS to every user through real workers, and print the rate and the workers' peak memory.
+"""Broadcast an email with 20 kB of HTML to every user, through real workers.
 
 The clock runs from the commit until the last status is in PostgreSQL. Memory is the proportional set size
-of the worker, its pool and beat, sampled each second. A run fails unless each user got their own text once.
+of the worker, its pool and beat, sampled each second. A run fails unless each user got their own subject,
+text, HTML and unsubscribe header, once.
 """
 
+import statistics
 import tempfile
 import time
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-import click
 import psutil
 import psycopg
 
-from beacon import BroadcastRequest, Status
+from beacon import BroadcastRequest
 from beacon.embedded import Postgres, Process, Redis
-from benchmarks import deployment, workload
-from benchmarks.drain import check_exactly_once, follow
+from benchmarks import deployment, emails, workload
+from benchmarks.figures import Effort, Goal, Table
 from benchmarks.sink import Sink
+from benchmarks.system import follow
+
+_PROVIDERS = {"sendgrid": "SendGrid", "mailgun": "Mailgun"}
+_SECONDS = 420
+"""No further run begins if it would end later than this. The table says how many there were."""
+_RECORDED = "SELECT count(*) FROM beacon.notification_status WHERE status = 'SENT' AND channel = 'email'"
 
 
 class Users:
@@ -27,57 +36,81 @@ class Users:
         return [(n, workload.context(n)) for n in range(start, min(start + limit, int(audience)))]
 
 
-class Memory:
+class _Memory:
     def __init__(self, workers: list[Process]) -> None:
         self._roots = [psutil.Process(worker.pid) for worker in workers]
         self._sampled = 0.0
-        self.idle = self.peak = self._measure()
+        self.peak = 0
 
     def sample(self, every: float = 1) -> None:
         if time.monotonic() - self._sampled >= every:
-            self.peak = max(self.peak, self._measure())
-
-    def _measure(self) -> int:
-        processes = [each for root in self._roots for each in (root, *root.children(recursive=True))]
-        self._sampled = time.monotonic()
-        return sum(each.memory_full_info().pss for each in processes)
+            with suppress(psutil.NoSuchProcess):
+                processes = [each for root in self._roots for each in (root, *root.children(recursive=True))]
+                self.peak = max(self.peak, sum(each.memory_full_info().pss for each in processes))
+            self._sampled = time.monotonic()
 
 
-@click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--users", type=click.IntRange(1, 5_000_000), default=100_000, help="Size of the audience.")
-def main(users: int) -> None:
+class _Run(NamedTuple):
+    rate: float
+    mebibytes: float
+
+
+def measure(provider: str, users: int) -> _Run:
     with (
         tempfile.TemporaryDirectory(prefix="beacon-broadcast-") as name,
         Postgres() as postgres,
         Redis() as redis,
         Sink(0, Path(name, "sink.log")) as sink,
     ):
-        source = {"user-source": "benchmarks.broadcast:Users"}
-        beacon = deployment.install(Path(name), postgres.url, redis.url, sink.url, **source)
+        settings = {
+            "user-source": "benchmarks.broadcast:Users",
+            "public-url": emails.PUBLIC_URL,
+            "types": {"OFFER": {"priority": "low", "channels": ["email"]}},
+            "providers": {"email": {"primary": emails.provider(provider, sink.url)}},
+        }
+        with closing(deployment.install(Path(name), postgres.url, redis.url, sink.url, **settings)) as beacon:
+            emails.write_template(Path(name), "OFFER")
+            with deployment.workers(beacon) as workers, psycopg.connect(postgres.url) as host:
+                memory = _Memory(workers)
 
-        def arrived() -> int:
-            memory.sample()
-            return sink.arrivals()["requests"]
+                def arrived() -> int:
+                    memory.sample()
+                    return sink.arrivals()["messages"]
 
-        def recorded() -> int:
-            return beacon.broadcast_progress("offer").deliveries.get(Status.SENT, 0)
-
-        with deployment.workers(beacon) as workers:
-            memory = Memory(workers)
-            with psycopg.connect(postgres.url) as host:
-                beacon.broadcast(
-                    host, BroadcastRequest(idempotency_key="offer", type="OFFER", audience=str(users))
-                )
-            started = time.monotonic()
-            follow(arrived, users, workers)
-            follow(recorded, users, workers)
-            seconds = time.monotonic() - started
-            memory.sample(every=0)
-        beacon.close()
-        check_exactly_once(sink.messages(), users)
-    click.echo(f"{users:,} users in {seconds:.1f} s: {users / seconds:,.0f} a second")
-    click.echo(f"Workers' memory: {memory.idle >> 20} MiB at the start, {memory.peak >> 20} MiB at the peak")
+                request = BroadcastRequest(idempotency_key="offer", type="OFFER", audience=str(users))
+                beacon.broadcast(host, request)
+                started = time.monotonic()
+                host.commit()
+                follow(arrived, users, workers)
+                follow(lambda: host.execute(_RECORDED).fetchone()[0], users, workers)
+                seconds = time.monotonic() - started
+                memory.sample(every=0)
+            emails.check(beacon, sink, provider, range(users))
+    return _Run(users / seconds, memory.peak / 2**20)
 
 
-if __name__ == "__main__":
-    main()
+def run(effort: Effort) -> list[Table]:
+    deadline = time.monotonic() + _SECONDS
+    users, tenth = effort.size(1_000_000), effort.size(100_000)
+    small = {provider: measure(provider, tenth) for provider in _PROVIDERS}
+    runs: list[dict[str, _Run]] = []
+    took = 0.0
+    while not runs or (len(runs) < effort.runs and time.monotonic() + took < deadline):
+        began = time.monotonic()
+        runs.append({provider: measure(provider, users) for provider in _PROVIDERS})
+        took = time.monotonic() - began
+    rows, goals = [], []
+    for provider, label in _PROVIDERS.items():
+        rate, peak = map(statistics.median, zip(*(each[provider] for each in runs), strict=True))
+        rows.append(
+            [label, f"{rate:,.0f}", f"{small[provider].mebibytes:,.0f}", f"{peak:,.0f}", str(len(runs))]
+        )
+        goals.append(Goal(f"Broadcast by email, through {label}", rate, "{:,.0f} a second", least=20_000))
+    header = [
+        "Provider",
+        "Users a second",
+        f"Peak MiB, {tenth:,} users",
+        f"Peak MiB, {users:,} users",
+        "Runs",
+    ]
+    return [Table("broadcast", header, rows, goals)]
