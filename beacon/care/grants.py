@@ -19,7 +19,7 @@ GRANT SELECT (seq, id, key, user_id, type, priority, created_at, expires_at, bro
 GRANT SELECT (seq, id, key, user_id, type, priority, created_at, expires_at, broadcast, digest)
     ON beacon.notification TO {{role}};
 GRANT SELECT ({_STATUS_COLUMNS}) ON beacon.notification_status TO {{role}};
-GRANT SELECT ON beacon.cancellation, beacon.broadcast, beacon.item TO {{role}};
+GRANT SELECT ON beacon.cancellation, beacon.broadcast, beacon.broadcast_count, beacon.item TO {{role}};
 GRANT SELECT, INSERT, UPDATE ON beacon.subscription TO {{role}};
 """
 

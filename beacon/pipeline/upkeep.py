@@ -2,13 +2,19 @@
 
 from beacon.care import retention
 from beacon.pipeline.runtime import Runtime
-from beacon.store import cancellations, history, marks, receipts, tallies
+from beacon.store import broadcasts, cancellations, history, marks, receipts, tallies
 
 
 def keep_up(runtime: Runtime) -> None:
     receipts.match_early(runtime.database)
     receipts.prune_tokens(runtime.database)
-    for duty in (cancellations.mark_waiting, tallies.prune, marks.prune, history.merge_activity):
+    for duty in (
+        cancellations.mark_waiting,
+        tallies.prune,
+        marks.prune,
+        history.merge_activity,
+        broadcasts.merge_counts,
+    ):
         with runtime.database.transaction() as transaction:
             duty(transaction)
     retention.prune(runtime.database, runtime.settings)

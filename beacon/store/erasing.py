@@ -8,13 +8,12 @@ DELIVERIES_OF_SEQS = """
 unnest(%(seqs)s::bigint[]) AS seq JOIN beacon.notification_status AS s ON s.id BETWEEN seq * 1000 AND seq * 1000 + 999
 """
 
-# Cancellations go first, as whoever marks them locks them before their deliveries. Rows in the queue hold
-# only an id, and go when they fall due.
+# Cancellations go first, as whoever marks them locks them before their deliveries. Notifications go last, as
+# they tell which broadcast a delivery counts for. Rows in the queue hold only an id, and go when they fall due.
 _ERASE = (
     """
-    WITH erased AS (DELETE FROM beacon.notification WHERE seq = ANY(%(seqs)s::bigint[]) RETURNING id),
-    paged AS (DELETE FROM beacon.broadcast WHERE id = ANY(ARRAY(SELECT id FROM erased)))
-    DELETE FROM beacon.cancellation WHERE id = ANY(ARRAY(SELECT id FROM erased))
+    DELETE FROM beacon.cancellation
+    WHERE id = ANY(ARRAY(SELECT id FROM beacon.notification WHERE seq = ANY(%(seqs)s::bigint[])))
     """,
     f"""
     DELETE FROM beacon.notification_status
@@ -24,6 +23,12 @@ _ERASE = (
     DELETE FROM beacon.delivery_event WHERE ctid = ANY(ARRAY(
         SELECT e.ctid FROM unnest(%(seqs)s::bigint[]) AS seq
         JOIN beacon.delivery_event AS e ON e.delivery_id BETWEEN seq * 1000 AND seq * 1000 + 999))
+    """,
+    """
+    WITH erased AS (DELETE FROM beacon.notification WHERE seq = ANY(%(seqs)s::bigint[]) RETURNING id, broadcast),
+    paged AS (DELETE FROM beacon.broadcast WHERE id = ANY(ARRAY(SELECT id FROM erased)))
+    INSERT INTO beacon.broadcast_count (broadcast, status, count)
+    SELECT broadcast, 'CREATED', -count(*) FROM erased WHERE broadcast IS NOT NULL GROUP BY 1
     """,
 )
 

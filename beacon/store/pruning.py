@@ -28,8 +28,7 @@ SELECT n.seq, n.created_at < {_CUTOFF}, CASE
         SELECT coalesce(array_agg(m.seq), '{{}}') FROM beacon.notification AS m WHERE m.digest = n.id
         HAVING bool_or({_HELD_BY_BROADCAST.format("m")}) IS NOT TRUE)
     WHEN NOT EXISTS (SELECT FROM beacon.broadcast WHERE id = n.id OFFSET 0) THEN '{{}}'
-    WHEN NOT EXISTS (SELECT FROM beacon.notification WHERE broadcast = n.id OFFSET 0)
-     AND NOT EXISTS (SELECT FROM beacon.outbox WHERE broadcast = n.id OFFSET 0) THEN '{{}}'
+    WHEN NOT EXISTS (SELECT FROM beacon.notification WHERE broadcast = n.id OFFSET 0) THEN '{{}}'
 END
 FROM beacon.notification AS n WHERE n.seq > %(place)s ORDER BY n.seq LIMIT %(limit)s
 """

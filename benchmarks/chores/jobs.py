@@ -11,6 +11,8 @@ from typing import TypeVar
 from beacon import NotificationRequest, Status, context, outbox
 from beacon.payload import Destination, Envelope
 from beacon.request import notification_id
+from beacon.store import broadcasts
+from beacon.store.database import Transaction
 from benchmarks import workload
 from benchmarks.chores.site import ROTATED, Site, expect
 from benchmarks.drain import check_exactly_once
@@ -113,8 +115,6 @@ def _load_failed_broadcast(site: Site, size: int) -> None:
     long_ago = site.value("SELECT (now() - interval '31 days')::text")
     columns = "seq, created_at, broadcast, id, priority, key, user_id, type, envelope, context"
     with site.database.transaction(), site.database.cursor() as cursor:
-        cursor.execute("DELETE FROM beacon.broadcast")
-        cursor.execute("INSERT INTO beacon.broadcast (id, users) VALUES (%s, %s)", [id, size])
         with cursor.copy(f"COPY beacon.notification ({columns}) FROM STDIN") as copy:
             copy.write_row((1, long_ago, None, id, 1, _BROADCAST, None, "SHIPPED", b"", b""))
             for n in range(size):
@@ -122,6 +122,7 @@ def _load_failed_broadcast(site: Site, size: int) -> None:
                 row = outbox.row(payloads, f"{_BROADCAST}/{n}", str(n), "SHIPPED", 1, envelope, packed)
                 own = row.id, 1, row.key, row.user_id, row.type, row.envelope, row.context
                 copy.write_row((n + 2, long_ago, id, *own))
+        broadcasts.move_on(Transaction(site.database), id, size, str(size - 1))
         columns = "id, since, failed_at, channel, status, reason, destination"
         with cursor.copy(f"COPY beacon.notification_status ({columns}) FROM STDIN") as copy:
             copy.write_row((1000, long_ago, None, None, "SENT", None, None))

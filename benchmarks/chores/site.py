@@ -31,7 +31,7 @@ _TEMPLATES = {
     "comment": {"sms": {"text": "${order}"}},
     "comment_digest": {"sms": {"text": "${items}"}},
 }
-_FILLED = "notification notification_status delivery_event inbox tally confirmed"
+_FILLED = "notification notification_status delivery_event inbox tally confirmed broadcast broadcast_count"
 
 
 def install(folder: Path, database_url: str, broker_url: str, sink_url: str) -> Beacon:

@@ -67,7 +67,7 @@ def add_pages(routes: Blueprint, beacon: "Beacon") -> None:
 
     @routes.get("/broadcasts")
     def broadcasts() -> Response:
-        # Progress counts every delivery of a broadcast, so it is shown for one at a time.
+        # The progress of some broadcasts takes reading every member, so it is shown for one at a time.
         key = request.args.get("key")
         progress = (
             (beacon.broadcast_progress(key) or abort(404, "No broadcast has this key.")) if key else None

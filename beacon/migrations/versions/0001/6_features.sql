@@ -13,12 +13,67 @@ CREATE INDEX cancellation_due ON beacon.cancellation (due_at) WHERE due_at IS NO
 CREATE TABLE beacon.broadcast (
     id uuid PRIMARY KEY,
     users bigint NOT NULL,
-    last_user_id text
+    last_user_id text,
+    last_seq bigint NOT NULL DEFAULT 0  -- of its latest member
 );
--- A broadcast's progress and replay.
-CREATE INDEX notification_broadcast ON beacon.notification (broadcast) WHERE broadcast IS NOT NULL;
+-- A notification past the highest belongs to no broadcast, so counting needn't look it up.
+CREATE INDEX broadcast_reach ON beacon.broadcast (last_seq);
+-- A broadcast's members.
+CREATE INDEX notification_broadcast ON beacon.notification (broadcast, seq) WHERE broadcast IS NOT NULL;
+-- Whether any of them is in a digest.
+CREATE INDEX notification_gathered ON beacon.notification (broadcast) WHERE broadcast IS NOT NULL AND digest IS NOT NULL;
 -- A digest's members.
 CREATE INDEX notification_digest ON beacon.notification (digest) WHERE digest IS NOT NULL;
+
+-- Changes to how many of a broadcast's deliveries have each status; CREATED counts its members that have none.
+-- Writers only append, so none waits for another. Upkeep merges the rows.
+CREATE TABLE beacon.broadcast_count (
+    broadcast uuid NOT NULL,
+    count bigint NOT NULL,
+    merged boolean NOT NULL DEFAULT false,
+    status text NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000);
+-- A broadcast's progress.
+CREATE INDEX broadcast_count_broadcast ON beacon.broadcast_count (broadcast);
+-- Merging.
+CREATE INDEX broadcast_count_unmerged ON beacon.broadcast_count (broadcast) WHERE NOT merged;
+
+-- Counts the rows `moved`, times its argument. A member that is past CREATED has one row in place 0 or 1.
+-- A batch is often an unbroken run of notifications, which is quicker to read than to look up one by one.
+CREATE FUNCTION beacon.count_for_broadcasts() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET jit = off SET enable_seqscan = off AS $$
+DECLARE
+    reach bigint := (SELECT max(last_seq) * 1000 + 999 FROM beacon.broadcast);
+    sign integer := TG_ARGV[0];
+BEGIN
+    IF reach IS NOT NULL THEN
+        INSERT INTO beacon.broadcast_count (broadcast, status, count)
+        SELECT broadcast, change.status, sign * sum(change.count) FROM (
+            SELECT status, mod(id, 1000) <= 1 AS first, array_agg(id / 1000) AS seqs,
+                   min(id) / 1000 AS low, max(id) / 1000 AS high, (max(id) - min(id)) / 1000 < count(*) AS unbroken
+            FROM moved WHERE id <= reach AND status <> 'CREATED' GROUP BY status, mod(id, 1000)
+        ) AS alike, LATERAL (
+            SELECT broadcast, count(*) FROM (
+                SELECT broadcast FROM beacon.notification WHERE unbroken AND seq BETWEEN low AND high
+                UNION ALL SELECT broadcast FROM beacon.notification WHERE NOT unbroken AND seq = ANY(seqs) OFFSET 0
+            ) AS found
+            WHERE broadcast IS NOT NULL GROUP BY broadcast
+        ) AS members, LATERAL (
+            SELECT alike.status, members.count UNION ALL SELECT 'CREATED', -members.count WHERE first
+        ) AS change GROUP BY 1, 2;
+    END IF;
+    RETURN NULL;
+END
+$$;
+REVOKE EXECUTE ON FUNCTION beacon.count_for_broadcasts FROM PUBLIC;
+CREATE TRIGGER count_added AFTER INSERT ON beacon.notification_status REFERENCING NEW TABLE AS moved
+FOR EACH STATEMENT EXECUTE FUNCTION beacon.count_for_broadcasts(1);
+CREATE TRIGGER count_reached AFTER UPDATE ON beacon.notification_status REFERENCING NEW TABLE AS moved
+FOR EACH STATEMENT EXECUTE FUNCTION beacon.count_for_broadcasts(1);
+CREATE TRIGGER count_left AFTER UPDATE ON beacon.notification_status REFERENCING OLD TABLE AS moved
+FOR EACH STATEMENT EXECUTE FUNCTION beacon.count_for_broadcasts('-1');
+CREATE TRIGGER count_erased AFTER DELETE ON beacon.notification_status REFERENCING OLD TABLE AS moved
+FOR EACH STATEMENT EXECUTE FUNCTION beacon.count_for_broadcasts('-1');
 
 -- What routing remembers about one person and type: an open digest, or the times under a frequency cap.
 CREATE TABLE beacon.tally (
