@@ -22,6 +22,13 @@ WITH gone AS (
 SELECT nextval('beacon.relay_turn'), (SELECT sum(slots) FROM beacon.worker)
 """
 
+_RELAY_RAN = """
+INSERT INTO beacon.relay_seen (at, status_hook) VALUES (now(), %(status_hook)s)
+ON CONFLICT (only_row) DO UPDATE SET at = excluded.at, status_hook = excluded.status_hook
+RETURNING handover, date_part('epoch', now())
+"""
+_HAND_OVER = "UPDATE beacon.relay_seen SET handover = %(handover)s"
+
 _SECRET = "SELECT wrapped FROM beacon.secret"
 _ADD_SECRET_IF_NONE = "INSERT INTO beacon.secret (wrapped) VALUES (%(wrapped)s) ON CONFLICT DO NOTHING"
 _REWRAP_SECRET = "UPDATE beacon.secret SET wrapped = %(wrapped)s"
@@ -41,6 +48,16 @@ def next_turn(transaction: Transaction) -> tuple[int, int]:
 def wrapped_secret(transaction: Transaction) -> bytes | None:
     found: tuple[bytes] | None = transaction.row(_SECRET)
     return found[0] if found else None
+
+
+def relay_ran(transaction: Transaction, *, status_hook: bool) -> tuple[bytes | None, float]:
+    """Returns what an earlier relay handed over, and the time."""
+    handover, now = transaction.row(_RELAY_RAN, status_hook=status_hook)
+    return handover, now
+
+
+def hand_over(transaction: Transaction, handover: bytes) -> None:
+    transaction.run(_HAND_OVER, handover=handover)
 
 
 def secret(transaction: Transaction, keyring: Keyring, *, is_worker: bool = False) -> bytes:

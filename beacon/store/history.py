@@ -21,11 +21,6 @@ _INTO_TOTALS = _MERGE.format(
     f"{_OLD} AND EXISTS (SELECT FROM beacon.activity WHERE at > 'epoch' AND {_OLD})", "timestamptz 'epoch'"
 )
 
-_RELAY_RAN = """
-INSERT INTO beacon.relay_seen (at, status_hook) VALUES (now(), %(status_hook)s)
-ON CONFLICT (only_row) DO UPDATE SET at = excluded.at, status_hook = excluded.status_hook
-"""
-
 _ENDED = """
 SELECT s.id, n.key, n.type, n.user_id, s.channel, s.status, s.provider, s.reason, s.updated_at
 FROM beacon.notification_status AS s JOIN beacon.notification AS n ON n.seq = s.id / 1000
@@ -36,10 +31,6 @@ WHERE s.id = ANY(%(ids)s::bigint[]) AND s.status NOT IN ('CREATED', 'QUEUED')
 def merge_activity(transaction: Transaction) -> None:
     transaction.run(_INTO_MINUTES)
     transaction.run(_INTO_TOTALS)
-
-
-def relay_ran(transaction: Transaction, *, status_hook: bool) -> None:
-    transaction.run(_RELAY_RAN, status_hook=status_hook)
 
 
 def ended(database: Database, ids: Sequence[int]) -> list[StatusChange]:

@@ -20,6 +20,8 @@ _IN_FLIGHT = """
 SELECT id::text, stage, rank, leased, deadline <= now() FROM beacon.batch WHERE leased OR due_at <= now()
 """
 
+_HELD_LANES = "SELECT stage, rank FROM beacon.batch WHERE deadline > now() AND (leased OR due_at <= now())"
+
 _TAKE_DUE = """
 WITH taken AS (
     DELETE FROM beacon.notification_queue WHERE ctid = ANY(ARRAY(
@@ -84,6 +86,11 @@ def in_flight(transaction: Transaction) -> list[InFlight]:
     return [
         InFlight(Batch(id, Lane(stage, rank)), leased, overdue) for id, stage, rank, leased, overdue in rows
     ]
+
+
+def held_lanes(transaction: Transaction) -> list[Lane]:
+    """The lane of each batch that has a slot, or is about to."""
+    return [Lane(*row) for row in transaction.rows(_HELD_LANES)]
 
 
 def take_due(transaction: Transaction, lane: Lane, head: float, limit: int) -> list[int]:

@@ -83,6 +83,8 @@ CREATE TABLE beacon.batch (
     stage text NOT NULL,
     ids bigint[] NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 500);
+-- Those that hold slots, when an open transaction keeps the ended ones from being vacuumed.
+CREATE INDEX batch_deadline ON beacon.batch (deadline);
 
 -- Ciphertext doesn't compress, and a batch's ids are written once.
 ALTER TABLE beacon.outbox ALTER context SET STORAGE EXTERNAL;

@@ -28,7 +28,8 @@ CREATE TABLE beacon.relay_seen (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     at timestamptz NOT NULL,
     -- Whether its settings had a status-hook. Without one, no calls to it are queued.
-    status_hook boolean NOT NULL
+    status_hook boolean NOT NULL,
+    handover bytea  -- see beacon.pipeline.lookout
 );
 
 -- A user's notifications, for search and erasure.
