@@ -22,10 +22,6 @@ class Rotation:
     settled: bool = False
     """Whether a whole pass found nothing more that it could rewrite."""
 
-    @property
-    def old_keys_can_go(self) -> bool:
-        return self.settled and not self.unreadable
-
 
 def rotate(database: Database, keyring: Keyring) -> Rotation:
     """Each page commits, and what is done is passed over, so a run that was stopped is resumed by another."""
