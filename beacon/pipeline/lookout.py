@@ -48,38 +48,21 @@ class Lookout:
         """When nothing is under way, urgent work can only come through the outbox; the rest waits for a sweep."""
         notes, began = self._notes, time.monotonic()
         now, busy = notes.at + began - self._looked, began < self._busy_until
-        depth = next((depth for depth, due in enumerate(notes.sweeps_due) if due <= now), None)
+        resting = [
+            0 < due - now <= _LONGEST_REST + 1 for due in notes.sweeps_due
+        ]  # the clock may be set back
+        depth = None if all(resting) else resting.index(False)
         back_to = now if depth is None else max(now - _REACHES[depth], 0)
         lanes = _WATCHED if busy or depth is not None else _OUTBOXES
         with self._database.autocommit() as connection:
             look = queue.look(connection, {lane: min(notes.starts.get(lane, 0), back_to) for lane in lanes})
-        print(
-            round(look.at % 1000, 2),
-            depth,
-            len(lanes),
-            round((time.monotonic() - began) * 1000, 1),
-            {
-                f"{k.stage}{k.rank}": round(look.at - v, 1)
-                for k, v in notes.starts.items()
-                if look.at - v > 1.3 and k.rank == 1 and k.stage in ("sms", "outbox")
-            },
-            [round(d - now, 1) for d in notes.sweeps_due],
-            file=open("/tmp/look.log", "a"),
-        )
         notes.at, self._looked = look.at, began
         for lane in lanes:
             notes.starts[lane] = min(look.heads.get(lane, look.at) - 0.001, look.at - _OVERLAP[lane])
         if look.heads:
             self.stay_busy()
         if depth is not None:
-            rest = min((time.monotonic() - began) / _SWEEP_SHARE, _LONGEST_REST)
-            notes.sweeps_due[depth] = look.at + rest
-            earliest = look.at + (_BUSY_REST if busy else _IDLE_REST)
-            notes.sweeps_due[depth:] = [max(due, earliest) for due in notes.sweeps_due[depth:]]
-            if notes.sweeps_due[0] > look.at + _COSTLY and (
-                not depth or look.at > self._handed_over + _COSTLY
-            ):
-                self._hand_over()
+            self._plan_sweeps(depth, time.monotonic() - began, _BUSY_REST if busy else _IDLE_REST)
         return look
 
     def stay_busy(self) -> None:
@@ -90,9 +73,14 @@ class Lookout:
             with suppress(DecodeError):  # from a worker of another version
                 self._notes = msgpack.decode(handover, type=_Notes)
                 self._notes.at, self._looked = now, time.monotonic()
+                self.stay_busy()
 
-    def _hand_over(self) -> None:
-        """A new relay begins each second, and would begin with a sweep from the start."""
-        self._handed_over = self._notes.at
-        with self._database.autocommit() as connection:
-            cluster.hand_over(connection, msgpack.encode(self._notes))
+    def _plan_sweeps(self, depth: int, cost: float, least_rest: float) -> None:
+        """A new relay begins each second, so costly plans are left where it will find them."""
+        now, due = self._notes.at, self._notes.sweeps_due
+        due[depth] = now + min(cost / _SWEEP_SHARE, _LONGEST_REST)
+        due[depth:] = [max(each, now + least_rest) for each in due[depth:]]
+        if due[0] > now + _COSTLY and (depth == 0 or now > self._handed_over + _COSTLY):
+            self._handed_over = now
+            with self._database.autocommit() as connection:
+                cluster.hand_over(connection, msgpack.encode(self._notes))

@@ -37,11 +37,15 @@ class Relay:
         self._served: dict[Lane, float] = {}
         self._next_rescue = 0.0
 
+    @property
+    def _stays(self) -> bool:
+        """With very few slots, staying would starve the work that it publishes."""
+        return self._slots > 2
+
     def run(self) -> None:
         """Keep looking until the next tick's relay takes over."""
         self.take_turn()
-        # With very few slots, staying would starve the work that it publishes.
-        until = time.monotonic() + (_LONGEST_RUN if self._slots > 2 else 0)
+        until = time.monotonic() + (_LONGEST_RUN if self._stays else 0)
         while (pause := self.poll()) is not None and time.monotonic() < until:
             time.sleep(pause)
 
@@ -49,7 +53,9 @@ class Relay:
         with self._runtime.database.transaction() as transaction:
             self._turn, self._slots = cluster.next_turn(transaction)
             status_hook = self._runtime.settings.status_hook is not None
-            self._lookout.take_over(*cluster.relay_ran(transaction, status_hook=status_hook))
+            handover, now = cluster.relay_ran(transaction, status_hook=status_hook)
+        if self._stays:  # one that looks only once must look everywhere
+            self._lookout.take_over(handover, now)
 
     def poll(self) -> float | None:
         """Look once, and publish. Returns how soon to look again, or None if another relay has taken over."""
