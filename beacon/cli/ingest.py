@@ -25,7 +25,7 @@ def ingest(files: tuple[Path, ...]) -> None:
     """
     from beacon.watch.engine import Engine
     from beacon.watch.engine.item_file import ItemFile
-    from beacon.watch.files.reading import UnreadableFile
+    from beacon.watch.files.layout import UnreadableFile
 
     engine = Engine(configured())
     readable = []

@@ -12,7 +12,7 @@ from uuid import uuid4
 from beacon.watch.engine import Engine, Progress
 from beacon.watch.engine.item_file import ItemFile, cut_short
 from beacon.watch.files.folder import Claim, Folder, Sightings
-from beacon.watch.files.reading import UnreadableFile
+from beacon.watch.files.layout import UnreadableFile
 from beacon.watch.files.report import write_report
 from beacon.watch.rules.rows import Problem
 from beacon.watch.store import turns

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beacon.watch.files import reading
-from beacon.watch.files.reading import Layout, UnreadableFile, read_rows, read_with_bookmarks, survey
+from beacon.watch.files.layout import Layout, UnreadableFile, survey
+from beacon.watch.files.lines import split
 
 quick = settings(derandomize=True, deadline=None, max_examples=300)
 TEXT = "71,title,Café €\n71,list price,7 USD\n82,title,Dune\n"
@@ -19,6 +20,10 @@ ROWS = [tuple(line.split(",")) for line in TEXT.splitlines()]
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     return tmp_path_factory.mktemp("reading") / "items.csv"
+
+
+def read_rows(path, layout, size):
+    return (rows for rows, _ in reading.read_rows(path, layout, size))
 
 
 def gather(runs):
@@ -169,7 +174,21 @@ def test_any_text_reads_alike_in_bulk_by_line_and_when_resumed(path, text, encod
         patch.setattr(reading, "_cut_in_bulk", lambda *_: None)
         expected = gather(read_rows(path, top, 1000))
     runs = []
-    for run, bookmark in read_with_bookmarks(path, top, size):
+    for run, bookmark in reading.read_rows(path, top, size):
         runs.append(run)
         assert gather([*runs, *read_rows(path, bookmark, 1000)]) == expected
     assert gather(runs) == expected
+
+
+@settings(quick, max_examples=2000)
+@given(
+    st.lists(
+        st.lists(st.sampled_from(['"', '""', '"x"', '"x,y"', " ", "z"]), max_size=3).map("".join),
+        min_size=3,
+        max_size=3,
+    )
+)
+def test_quotes_in_any_field_are_read_alike_in_bulk_and_by_line(fields):
+    line = ",".join(fields)
+    if columns := reading._cut_in_bulk(f"{line}\n{line}\n", ","):
+        assert columns == tuple([field] * 2 for field in split(line, ",", iter(()))[0])

@@ -7,27 +7,23 @@ throws its batch away and carries on from what is stored, so any number may run,
 
 import gc
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from beacon.watch.engine import notifying
-from beacon.watch.engine.batch import Batch, Limits, Sealed
-from beacon.watch.engine.feed import Feed, Piece, Source
+from beacon.watch.engine.batch import Batch, Limits
+from beacon.watch.engine.feed import Feed, Source, joined
+from beacon.watch.engine.loader import Loader
+from beacon.watch.engine.writer import OnProgress, Writer
 from beacon.watch.rules.index import Index
-from beacon.watch.rules.rows import Items, Problem
-from beacon.watch.store import items as item_store
+from beacon.watch.rules.rows import Problem
 from beacon.watch.store import progress as progress_store
-from beacon.watch.store import subscriptions as subscription_store
 from beacon.watch.store.progress import Overtaken, Progress
 
 if TYPE_CHECKING:
     from beacon import Beacon
 
 __all__ = ["Engine", "Limits", "Progress", "Source"]
-
-OnProgress = Callable[[str, Progress], object]
 
 _FIRST_STEP = 256
 
@@ -86,113 +82,46 @@ class Engine:
             progress = progress_store.progress(transaction, [file.id for file in files])
         limits = self._limits
         batch = Batch(limits)
-        unwritten: Items = {}  # of the batch before, which may not have committed yet
-        step = min(_FIRST_STEP, limits.run)
+        size = min(_FIRST_STEP, limits.run)
         with (
             _collector_paused(),
             closing(Feed(files, progress, limits.run)) as feed,
-            closing(_Writer(self._beacon, version, on_progress)) as writer,
+            closing(Loader(self._beacon.database)) as loader,
+            closing(Writer(self._beacon, version, on_progress)) as writer,
         ):
             started = time.monotonic()
-            pieces = feed.take(step)
+            step = loader.begin(feed.take(size), batch, self._since)
             if until is not None:  # However long it takes to find the place in a file, as long goes on rows.
                 until = max(until, 2 * time.monotonic() - started)
-            while pieces:
-                load = self._step(pieces, batch, unwritten, progress)
+            while step.pieces:
+                matches_before, characters_before = batch.match_count, batch.characters
+                put, removed, since = loader.finish(step, batch)
+                self._index.update(put, removed)
+                self._since = since
+                pieces, step = step.pieces, loader.begin(feed.take(size), batch, since)
+                rows = joined(pieces)
+                batch.add(pieces, self._index.apply(rows, batch.items), progress)
                 # Wide items and busy subscriptions make a row costly, and shorten the steps.
-                step = max(1, min(limits.run, int(step / max(load * 2, 1 / 4))))
+                load = max(
+                    (batch.match_count - matches_before) / limits.matches,
+                    (batch.characters - characters_before) / limits.characters,
+                )
+                size = max(1, min(limits.run, int(max(len(rows.lines), size / 4) / max(load * 2, 1 / 4))))
                 writer.report()
                 if _passed(until):
                     break
                 if batch.full:
                     writer.write(batch.seal())
-                    unwritten, batch = batch.items, Batch(limits)
+                    batch = Batch(limits, batch.items)
                     gc.collect(1)
-                pieces = feed.take(step)
             if batch.progress:
                 writer.write(batch.seal())
             writer.wait()
         return all(each.done for each in progress.values())
 
-    def _step(
-        self, pieces: list[Piece], batch: Batch, unwritten: Items, progress: dict[str, Progress]
-    ) -> float:
-        """Add the pieces to the batch. Returns how much of a batch's limits they used."""
-        matches_before, characters_before = batch.match_count, batch.characters
-        self._load(set().union(*(piece.rows.items for piece in pieces)), batch, unwritten)
-        for file_id, rows, line, ends_file in pieces:
-            file = batch.progress[file_id] = progress[file_id]
-            bad_values: list[Problem] = []
-            if rows.lines:
-                applied = self._index.apply(rows, batch.items)
-                batch.changed.update(applied.changed)
-                batch.add_matches(file_id, applied.matches)
-                bad_values = applied.problems
-            batch.add_problems(file_id, rows.problems, bad_values)
-            batch.rows += len(rows.lines) + len(rows.problems)
-            batch.characters += max(0, rows.bytes_read - file.bytes_read)
-            file.rows += len(rows.lines)
-            file.line, file.bytes_read, file.done = line, max(file.bytes_read, rows.bytes_read), ends_file
-        return max(
-            (batch.match_count - matches_before) / self._limits.matches,
-            (batch.characters - characters_before) / self._limits.characters,
-        )
-
-    def _load(self, ids: set[str], batch: Batch, unwritten: Items) -> None:
-        """Bring these items into the batch, and the index up to date."""
-        missing = ids.difference(batch.items)
-        batch.scattered = len(ids) - len(missing) > 1 + len(ids) // 16
-        if carried := unwritten.keys() & missing:
-            batch.items.update({id: unwritten[id] for id in carried})
-            missing -= carried
-        with self._beacon.database.transaction() as transaction:
-            changed, removed, since = subscription_store.changes(transaction, self._since)
-            stored, characters = item_store.load(transaction, missing) if missing else ({}, 0)
-        self._index.update(changed, removed)
-        self._since = since
-        batch.items.update(stored)
-        batch.characters += characters
-        batch.existing.update(carried, stored)
-
     def _end_frozen_writer(self) -> None:
         with self._beacon.database.transaction() as transaction:
             progress_store.end_frozen_writer(transaction, self._limits.frozen_seconds)
-
-
-class _Writer:
-    """Commits one batch in a thread, while the next is gathered."""
-
-    def __init__(self, beacon: "Beacon", version: str, on_progress: OnProgress | None) -> None:
-        self._beacon, self._version, self._on_progress = beacon, version, on_progress
-        self._thread = ThreadPoolExecutor(1, "beacon-items")
-        self._writing: Future[dict[str, Progress]] | None = None
-
-    def write(self, batch: Sealed) -> None:
-        self.wait()
-        self._writing = self._thread.submit(self._commit, batch)
-
-    def wait(self) -> None:
-        writing, self._writing = self._writing, None
-        for file_id, progress in writing.result().items() if writing else ():
-            if self._on_progress:
-                self._on_progress(file_id, progress)
-
-    def report(self) -> None:
-        if self._writing and self._writing.done():
-            self.wait()
-
-    def close(self) -> None:
-        self._thread.shutdown()
-
-    def _commit(self, batch: Sealed) -> dict[str, Progress]:
-        with self._beacon.database.transaction() as transaction:
-            self._version = progress_store.replace_version(transaction, self._version)
-            item_store.write(transaction, batch.items)
-            for file_id, found in batch.matches.items():
-                notifying.notify(self._beacon, transaction, file_id, found)
-            progress_store.add_problems(transaction, batch.problems)
-            progress_store.save_progress(transaction, batch.progress)
-        return batch.progress
 
 
 @contextmanager

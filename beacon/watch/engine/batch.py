@@ -1,15 +1,22 @@
 """The work of one transaction, while it is gathered in memory."""
 
 import time
+from bisect import bisect_left
 from copy import copy
 from itertools import filterfalse
-from typing import NamedTuple
+from operator import attrgetter
+from typing import NamedTuple, TypeVar
 
-from beacon.watch.rules.applied import Match
+from msgspec.structs import replace
+
+from beacon.watch.engine.feed import Piece
+from beacon.watch.rules.applied import Applied, Match
 from beacon.watch.rules.rows import Items, Problem
 from beacon.watch.store import items as item_store
 from beacon.watch.store.items import Writes
 from beacon.watch.store.progress import Progress
+
+_OnLine = TypeVar("_OnLine", Match, Problem)
 
 
 class Limits(NamedTuple):
@@ -39,7 +46,9 @@ class Sealed(NamedTuple):
 
 
 class Batch:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, unwritten: Items | None = None) -> None:
+        self.unwritten = unwritten or {}
+        """The items of the batch before, which may not have committed yet."""
         self.items: Items = {}
         """Every item that the batch's rows name, as it now stands."""
         self.progress: dict[str, Progress] = {}
@@ -54,13 +63,36 @@ class Batch:
         self._problems: dict[str, list[Problem]] = {}
         self._started = time.monotonic()
 
-    def add_matches(self, file_id: str, matches: list[Match]) -> None:
+    def add(self, pieces: list[Piece], applied: Applied, progress: dict[str, Progress]) -> None:
+        """Share out among the pieces' files what came of applying them, `joined`."""
+        self.changed.update(applied.changed)
+        start = 0
+        for file_id, rows, line, ends_file in pieces:
+            file = self.progress[file_id] = progress[file_id]
+            end = start + len(rows.lines)
+            matches = [
+                replace(each, line=rows.lines[each.line - start])
+                for each in _between(applied.matches, start, end)
+            ]
+            bad_values = [
+                each._replace(line=rows.lines[each.line - start])
+                for each in _between(applied.problems, start, end)
+            ]
+            self._add_matches(file_id, matches)
+            self._add_problems(file_id, rows.problems, bad_values)
+            self.rows += len(rows.lines) + len(rows.problems)
+            self.characters += max(0, rows.bytes_read - file.bytes_read)
+            file.rows += len(rows.lines)
+            file.line, file.bytes_read, file.done = line, max(file.bytes_read, rows.bytes_read), ends_file
+            start = end
+
+    def _add_matches(self, file_id: str, matches: list[Match]) -> None:
         if matches:
             self._matches.setdefault(file_id, []).extend(matches)
             self.progress[file_id].matches += len(matches)
             self.match_count += len(matches)
 
-    def add_problems(self, file_id: str, bad_rows: list[Problem], bad_values: list[Problem]) -> None:
+    def _add_problems(self, file_id: str, bad_rows: list[Problem], bad_values: list[Problem]) -> None:
         progress = self.progress[file_id]
         for problems, earlier in ((bad_rows, progress.bad_rows), (bad_values, progress.bad_values)):
             if kept := sorted(problems)[: max(0, self._limits.problems - earlier)]:
@@ -87,3 +119,8 @@ class Batch:
         writes = item_store.encode(self.items, new, list(filter(self.existing.__contains__, changed)))
         progress = {id: copy(each) for id, each in self.progress.items()}
         return Sealed(writes, self._matches, self._problems, progress)
+
+
+def _between(found: list[_OnLine], start: int, end: int) -> list[_OnLine]:
+    line = attrgetter("line")
+    return found[bisect_left(found, start, key=line) : bisect_left(found, end, key=line)]

@@ -52,6 +52,18 @@ class Feed:
         self._pieces.close()
 
 
+def joined(pieces: Sequence[Piece]) -> Rows:
+    """Their good rows as one run, so that small files are matched together. Its lines are numbered from 0."""
+    items: list[str] = []
+    names: list[str] = []
+    values: list[str] = []
+    for piece in pieces:
+        items += piece.rows.items
+        names += piece.rows.names
+        values += piece.rows.values
+    return Rows(range(len(items)), items, names, values, [], 0)
+
+
 def _pieces(
     files: Sequence[Source], progress: Mapping[str, Progress], size: int
 ) -> Generator[Piece, None, None]:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from beacon.watch.engine import Engine, Progress, Source
-from beacon.watch.files.reading import Layout, UnreadableFile, read_with_bookmarks, survey
+from beacon.watch.files.layout import Layout, UnreadableFile, survey
+from beacon.watch.files.reading import read_rows
 from beacon.watch.rules.rows import Problem, Rows
 
 CHANGED = "the file changed after it was taken up: write it under a .tmp name, and rename it when complete"
@@ -57,7 +58,7 @@ class ItemFile:
         self._read_ahead.clear()
         try:
             start = self.bookmark if self.bookmark.line <= applied_line + 1 else self._start()
-            for rows, after in read_with_bookmarks(self.path, start, size):
+            for rows, after in read_rows(self.path, start, size):
                 self._read_ahead.append(after)
                 yield rows
         except (UnicodeDecodeError, UnreadableFile):

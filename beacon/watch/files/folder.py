@@ -16,7 +16,7 @@ from uuid import uuid4
 
 from msgspec import DecodeError, json
 
-from beacon.watch.files.reading import Layout
+from beacon.watch.files.layout import Layout
 
 log = logging.getLogger("beacon")
 

@@ -1,16 +1,13 @@
 """Streaming a file's rows. Clean runs are cut in bulk; only a run with something odd goes line by line."""
 
-import csv
 import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from beacon.watch.files.layout import Layout, UnreadableFile, survey
+from beacon.watch.files.layout import Layout
 from beacon.watch.files.lines import MAX_NAME, MAX_VALUE, BadRow, Lines, split
 from beacon.watch.rules.rows import QUOTED_LENGTH, Problem, Rows
-
-__all__ = ["Layout", "UnreadableFile", "read_rows", "read_with_bookmarks", "survey"]
 
 _PIECE = 32_768
 """Characters cut at once: few enough to stay in the processor's cache, and to keep an odd line's cost low."""
@@ -21,13 +18,8 @@ _NUMBER_MARKS = "+.,\u00a0\u202f"
 Columns = tuple[list[str], list[str], list[str]]
 
 
-def read_rows(path: Path, layout: Layout, size: int) -> Iterator[Rows]:
-    """Runs of about `size` rows."""
-    return (rows for rows, _ in read_with_bookmarks(path, layout, size))
-
-
-def read_with_bookmarks(path: Path, layout: Layout, size: int) -> Iterator[tuple[Rows, Layout]]:
-    """Each run, and the layout with which reading resumes after it."""
+def read_rows(path: Path, layout: Layout, size: int) -> Iterator[tuple[Rows, Layout]]:
+    """Runs of about `size` rows, each with the layout with which reading resumes after it."""
     with path.open("rb") as file:
         lines = Lines(file, layout.encoding, layout.offset)
         run = _Run(layout.line, lines.offset)
@@ -69,31 +61,33 @@ def _cut_in_bulk(text: str, separator: str) -> Columns | None:
     if "\0" in text:
         return None
     count = text.count("\n")
-    if '"' in text:
-        lines = text[:-1].split("\n")
-        try:
-            rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
-        except csv.Error:
-            return None
-        if len(rows) != count or set(map(len, rows)) != {3}:
-            return None
-        fields, step = list(chain.from_iterable(rows)), 3
-    else:
-        fields, step = text.replace("\n", f"{separator}\n{separator}").split(separator), 4
-        fields.pop()
-        if len(fields) != 4 * count or fields[3::4].count("\n") != count:
-            return None
+    fields = _fields(text, separator)
+    if len(fields) != 4 * count or fields[3::4].count("\n") != count:
+        return None
     if _may_have_long_line(text) and (
-        max(map(len, fields[0::step] + fields[1::step])) > MAX_NAME
-        or max(map(len, fields[2::step])) > MAX_VALUE
+        max(map(len, fields[0::4] + fields[1::4])) > MAX_NAME or max(map(len, fields[2::4])) > MAX_VALUE
     ):
         return None
-    items, names, values = (list(map(str.strip, fields[column::step])) for column in range(3))
+    items, names, values = (list(map(str.strip, fields[column::4])) for column in range(3))
     if not (all(items) and all(names)):
         return None
     if any(map("".join(items).__contains__, _NUMBER_MARKS)) and any(map(_REFORMATTED_ID.fullmatch, items)):
         return None
     return items, names, values
+
+
+def _fields(text: str, separator: str) -> list[str]:
+    """With a line break as a field after each line's own. Empty if a quote is anything but a whole field's."""
+    parts = f"\0{text}".split('"')
+    outside = parts[::2]
+    outline = '"'.join(outside).replace(separator, "\0").replace("\n", "\0\n\0")  # a " for each quoted part
+    if len(parts) > 1:
+        doubled, tight = outside.count(""), outline.replace(" ", "")
+        if len(parts) % 2 == 0 or not tight.count('\0"') == tight.count('"\0') == len(parts) // 2 - doubled:
+            return []
+        parts[::2] = [each or '"' for each in outline.split('"')]
+        outline = "".join(parts)
+    return outline[1:-1].split("\0")
 
 
 def _may_have_long_line(text: str) -> bool:

@@ -1,5 +1,6 @@
 """Applying a run of rows to their items, while keeping what each item was like after each row."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, repeat
 from operator import is_not, ne
@@ -126,9 +127,9 @@ def _objects(values: Sequence[Any]) -> Texts:
 
 def _numbered(texts: list[str]) -> tuple[list[str], Places]:
     """The distinct texts as they first come, and each text's place among them."""
-    seen: dict[str, int] = {}
-    firsts = np.fromiter(map(seen.setdefault, texts, count()), np.intp, len(texts))
-    return list(seen), (np.cumsum(firsts == np.arange(len(texts))) - 1)[firsts]
+    seen: dict[str, int] = defaultdict(count().__next__)
+    numbers = np.fromiter(map(seen.__getitem__, texts), np.intp, len(texts))
+    return list(seen), numbers
 
 
 def _places_of(names: list[str], numbers: Places) -> dict[str, Places]:
