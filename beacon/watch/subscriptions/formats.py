@@ -4,15 +4,13 @@ from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any
 
-import yaml
 from zig_hocon import ConfigException, ConfigFactory  # type: ignore[import-untyped]
 
+from beacon import yaml_text
 from beacon.errors import InvalidRequest
 from beacon.watch.subscriptions.checking import json_values
 
 MAX_BYTES = 256 * 2**20
-_MAX_DEPTH = 50
-_YAML_NULLS = ("", "~", "null", "Null", "NULL")
 
 
 def read_entries(path: Path) -> list[object]:
@@ -42,47 +40,7 @@ def _hocon(text: bytes) -> Any:
 
 
 def _yaml(text: bytes) -> Any:
-    """Built straight from libyaml's events, since PyYAML's loaders take minutes over a large file."""
-    anchors: dict[str | None, Any] = {}
-    unfinished: list[tuple[Any, list[Any]]] = []
-    values: list[Any] = []
     try:
-        for event in yaml.parse(text, yaml.CSafeLoader):
-            if isinstance(event, yaml.ScalarEvent):
-                value: Any = None if not event.style and event.value in _YAML_NULLS else event.value
-            elif isinstance(event, yaml.CollectionStartEvent):
-                if len(unfinished) == _MAX_DEPTH:
-                    raise _wrong(event, "nested too deeply")
-                unfinished.append((event, values))
-                values = []
-                continue
-            elif isinstance(event, yaml.CollectionEndEvent):
-                inner = values
-                event, values = unfinished.pop()
-                value = inner if isinstance(event, yaml.SequenceStartEvent) else _mapping(event, inner)
-            elif isinstance(event, yaml.AliasEvent):
-                if event.anchor not in anchors:
-                    raise _wrong(event, "unknown alias: put the value in quotes")
-                value = anchors[event.anchor]
-            else:
-                continue
-            anchors[event.anchor] = value
-            values.append(value)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise InvalidRequest(f"line {line}: {error.problem}") from None
-    except yaml.YAMLError:
-        raise InvalidRequest("it is not UTF-8 text") from None
-    return values[0] if len(values) == 1 else None
-
-
-def _mapping(start: Any, keys_and_values: list[Any]) -> dict[str, Any]:
-    keys = keys_and_values[::2]
-    if not all(isinstance(key, str) for key in keys) or len(set(keys)) < len(keys):
-        raise _wrong(start, "a key is given twice, or is not text")
-    mapping = dict(zip(keys, keys_and_values[1::2], strict=True))
-    return mapping.pop("<<") | mapping if isinstance(mapping.get("<<"), dict) else mapping
-
-
-def _wrong(event: Any, problem: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+        return yaml_text.parse(text)
+    except yaml_text.BadYaml as error:
+        raise InvalidRequest(str(error)) from None
