@@ -34,14 +34,24 @@ def get(id: str, as_json: bool) -> None:
 
 @items.command()
 @click.argument("id")
-@click.option("--limit", type=click.IntRange(1), default=1000, show_default=True, help="Of the table.")
+@click.option("--subscription", help="Only the one with this id.")
+@click.option("--user", help="Only this user's.")
+@click.option("--notifier", help="Only this notifier's.")
+@click.option("--limit", type=click.IntRange(1), default=1000, show_default=True, help="How many to examine.")
 @json_option
-def explain(id: str, limit: int, as_json: bool) -> None:
+def explain(
+    id: str, subscription: str | None, user: str | None, notifier: str | None, limit: int, as_json: bool
+) -> None:
     """Say why each subscription does or doesn't hold on an item, the nearest to holding first."""
-    found = configured().items.explain(id)
+    found = configured().items.explain(
+        id, subscription=subscription, user_id=user, notifier=notifier, limit=limit
+    )
     if found is None:
         raise _unknown(id)
-    found.sort(key=lambda each: sum(not finding.holds for finding in each.findings))
+    if len(found) == limit:
+        click.echo(
+            "There may be more: raise --limit, or give --subscription, --user or --notifier.", err=True
+        )
     if as_json:
         print_json(found)
         return
@@ -53,11 +63,9 @@ def explain(id: str, limit: int, as_json: bool) -> None:
             "yes" if each.holds else "no",
             "; ".join(finding.reason for finding in each.findings),
         )
-        for each in found[:limit]
+        for each in found
     )
     print_table(("Subscription", "Notifier", "User", "Holds", "Why"), rows, empty="No subscription applies.")
-    if len(found) > limit:
-        click.echo(f"There are {len(found) - limit:,} more: raise --limit.", err=True)
 
 
 @items.command()

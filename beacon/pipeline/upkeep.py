@@ -3,6 +3,7 @@
 from beacon.care import retention
 from beacon.pipeline.runtime import Runtime
 from beacon.store import broadcasts, cancellations, history, marks, receipts, tallies
+from beacon.watch.store.subscriptions import prune_tombstones
 
 
 def keep_up(runtime: Runtime) -> None:
@@ -14,6 +15,7 @@ def keep_up(runtime: Runtime) -> None:
         marks.prune,
         history.merge_activity,
         broadcasts.merge_counts,
+        prune_tombstones,
     ):
         with runtime.database.transaction() as transaction:
             duty(transaction)

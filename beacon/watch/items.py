@@ -8,15 +8,12 @@ from msgspec import json
 from beacon.errors import DatabaseUnavailable
 from beacon.watch.rules.explain import Explanation, explain
 from beacon.watch.rules.values import fold
+from beacon.watch.store import items as item_store
 from beacon.watch.store import subscriptions as subscription_store
+from beacon.watch.subscriptions.checking import check_limit, identifiers
 
 if TYPE_CHECKING:
     from beacon.client import Beacon
-
-# The subquery keeps this to one index look-up for each id, whatever the table's statistics say.
-_LOOK_UP = """
-SELECT wanted, (SELECT attributes FROM beacon.item WHERE id = wanted)
-FROM json_array_elements_text(%(ids)s::json) AS wanted"""
 
 
 class Items:
@@ -32,26 +29,38 @@ class Items:
 
     def as_json(self, ids: Iterable[str]) -> dict[str, str | None]:
         """Many items in one query, each as a JSON object. An unknown id is left out, or has None."""
-        wanted = json.encode([id for id in ids if id.isprintable() or _storable(id)]).decode()
+        wanted = list(ids)
         database = self._beacon.database
         try:
             with database.autocommit() as session:
-                return dict(session.rows(_LOOK_UP, ids=wanted))
+                return item_store.look_up(session, wanted)
         except DatabaseUnavailable:  # The connection may date from before a restart; a transaction checks it.
             with database.transaction() as transaction:
-                return dict(transaction.rows(_LOOK_UP, ids=wanted))
+                return item_store.look_up(transaction, wanted)
 
-    def explain(self, id: str | int) -> list[Explanation] | None:
-        """Why each subscription does or doesn't hold, except those for another item. None if it is unknown."""
+    def explain(
+        self,
+        id: str | int,
+        *,
+        subscription: str | None = None,
+        user_id: str | None = None,
+        notifier: str | None = None,
+        limit: int = 1000,
+    ) -> list[Explanation] | None:
+        """Why subscriptions do or don't hold, the nearest to holding first. None if the item is unknown.
+
+        Of those with the given id, user and notifier, it examines up to `limit`: the ones that name the item,
+        then the ones that name none, in order of id.
+        """
+        wanted = identifiers(id=subscription, user_id=user_id, notifier=notifier)
+        check_limit(limit)
         attributes = self.get(id)
         if attributes is None:
             return None
         folded = {fold(name): value for name, value in attributes.items()}
-        with self._beacon.database.transaction() as transaction:
-            subscriptions = subscription_store.page(transaction, {}, "", None)
-        return [explain(each, folded) for each in subscriptions if each.item in (None, str(id))]
-
-
-def _storable(id: str) -> bool:
-    """One id that PostgreSQL refuses would fail the query for all the others."""
-    return not any(char == "\x00" or "\ud800" <= char <= "\udfff" for char in id)
+        found: list[Explanation] = []
+        for item in (str(id), ""):
+            with self._beacon.database.transaction() as transaction:
+                page = subscription_store.page(transaction, wanted, item, "", limit - len(found))
+            found += [explain(each, folded) for each in page]
+        return sorted(found, key=lambda each: sum(not finding.holds for finding in each.findings))

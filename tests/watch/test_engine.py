@@ -156,6 +156,9 @@ def test_it_agrees_with_a_plain_scan_through_stops_crashes_and_subscription_chan
         if scan.subscriptions.pop(gone := f"s{rng.randrange(20)}", None):
             with shared.beacon.database.transaction() as transaction:
                 subscription_store.remove(transaction.connection, gone)
+                if rng.random() < 0.5:
+                    transaction.run("UPDATE beacon.subscription SET removed_at = '-infinity'")
+                    subscription_store.prune_tombstones(transaction)
         sources = [source(id, lines, crash) for id, lines in files.items()]
         try:
             done = rng.choice(engines).apply(sources, until=rng.choice([None, 0]))

@@ -194,3 +194,18 @@ def test_explain_gives_the_reason_for_each_filter(host):
     assert "the item has no title" in run("explain", "book").output
     assert json.loads(run("get", "book", "--json").output) == host.beacon.items.get("book")
     assert [run(name, "unknown").exit_code for name in ("get", "explain")] == [1, 1]
+
+
+def test_explain_examines_no_more_than_its_limit_and_the_items_own_first(host):
+    store(host, "lamp", {"price": "10"})
+    host.sql("DELETE FROM beacon.subscription")
+    with host.connect() as connection:
+        for id, item, value in [("a", None, "5"), ("b", None, "50"), ("c", None, "5"), ("z", "lamp", "5")]:
+            filters = [Filter("price", "int", "lt", value)]
+            host.beacon.subscriptions.add(connection, id=id, user_id=id, item=item, filters=filters)
+
+    def explained(**options):
+        return [each.subscription.id for each in host.beacon.items.explain("lamp", **options)]
+
+    assert [explained(limit=limit) for limit in (1, 3)] == [["z"], ["b", "z", "a"]]
+    assert explained(limit=1, subscription="c") == explained(limit=1, user_id="c") == ["c"]

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from beacon import InvalidRequest
 from beacon.cli.subscriptions import subscriptions as command
 from beacon.watch.rules.subscription import Filter
-from beacon.watch.store.subscriptions import Tally, changes
+from beacon.watch.store.subscriptions import Tally, changes, prune_tombstones
 from beacon.watch.subscriptions.checking import checked
 
 CHEAP = {"name": "price", "type": "int", "operator": "lt", "value": "10.50"}
@@ -49,7 +49,7 @@ def ids(host, **wanted):
 
 def since(host, token):
     with host.beacon.database.transaction() as transaction:
-        put, removed, token = changes(transaction, token)
+        put, removed, token, _ = changes(transaction, token)
     return sorted(each.id for each in put), removed, token
 
 
@@ -77,6 +77,26 @@ def test_the_same_content_has_one_id_and_twins_are_independent(host):
         host.beacon.subscriptions.remove(connection, first.id)
     assert ids(host) == ids(host, notifier="b") == [twin.id]
     assert ids(host, notifier="a") == []
+
+
+def test_old_tombstones_are_pruned_and_only_a_reader_that_missed_one_starts_over(host):
+    def read(token):
+        with host.beacon.database.transaction() as transaction:
+            return changes(transaction, token)
+
+    apply(host, entry("old"), entry("recent"), entry("kept"))
+    behind = read(None).token
+    apply(host, entry("kept"))
+    host.sql("UPDATE beacon.subscription SET removed_at = now() - interval '2 hours' WHERE id <> 'recent'")
+    current = read(behind).token
+    with host.beacon.database.transaction() as transaction:
+        prune_tombstones(transaction)
+    assert host.sql("SELECT id FROM beacon.subscription ORDER BY id") == [("kept",), ("recent",)]
+    again = read(behind)
+    assert again.whole and [each.id for each in again.put] == ["kept"]
+    assert not read(again.token).whole
+    # A transaction that is open elsewhere on the server holds the snapshot's xmin back, which costs one reading.
+    assert not read(read(current).token).whole
 
 
 def test_changes_miss_no_commit_that_is_out_of_order_and_repeat_none(host):

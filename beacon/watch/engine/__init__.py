@@ -95,7 +95,9 @@ class Engine:
                 until = max(until, 2 * time.monotonic() - started)
             while step.pieces:
                 matches_before, characters_before = batch.match_count, batch.characters
-                put, removed, since = loader.finish(step, batch)
+                put, removed, since, whole = loader.finish(step, batch)
+                if whole:
+                    self._index, self._since = Index(), None
                 self._index.update(put, removed)
                 self._since = since
                 pieces, step = step.pieces, loader.begin(feed.take(size), batch, since)

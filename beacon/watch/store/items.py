@@ -12,6 +12,10 @@ _LOAD = """
 SELECT '{' || coalesce(string_agg(to_json(id)::text || ':' || attributes, ','), '') || '}'
 FROM json_array_elements_text(%(ids)s::json) AS wanted(key) JOIN beacon.item ON id = key COLLATE "C"
 """
+# The subquery keeps this to one index look-up for each id, whatever the table's statistics say.
+_LOOK_UP = """
+SELECT wanted, (SELECT attributes FROM beacon.item WHERE id = wanted)
+FROM json_array_elements_text(%(ids)s::json) AS wanted"""
 _COPY = "COPY beacon.item (id, attributes) FROM STDIN"
 _UPDATE = """
 UPDATE beacon.item SET attributes = value::text FROM json_each(%(items)s::json) WHERE id = key COLLATE "C"
@@ -35,6 +39,13 @@ def load(transaction: Transaction, ids: Collection[str]) -> tuple[Items, int]:
     return _decoder.decode(text), len(text)
 
 
+def look_up(transaction: Transaction, ids: list[str]) -> dict[str, str | None]:
+    """Each as a JSON object. An unknown id is left out, or has None."""
+    return dict(
+        transaction.rows(_LOOK_UP, ids=as_json([id for id in ids if id.isprintable() or _storable(id)]))
+    )
+
+
 def encode(items: Mapping[str, dict[str, str]], new: list[str], changed: list[str]) -> Writes:
     return Writes(
         [_copy_text(items, ids) for ids in _parts(new)],
@@ -49,6 +60,11 @@ def write(transaction: Transaction, writes: Writes) -> None:
                 copy.write(text)
     for text in writes.updates:
         transaction.run(_UPDATE, items=text)
+
+
+def _storable(id: str) -> bool:
+    """One id that PostgreSQL refuses would fail the query for all the others."""
+    return not any(char == "\x00" or "\ud800" <= char <= "\udfff" for char in id)
 
 
 def _parts(ids: list[str]) -> list[list[str]]:

@@ -9,7 +9,7 @@ from beacon.errors import InvalidRequest
 from beacon.request import identifier
 from beacon.watch.rules.subscription import Subscription
 from beacon.watch.store import subscriptions as store
-from beacon.watch.subscriptions.checking import checked, fields_of
+from beacon.watch.subscriptions.checking import check_limit, checked, fields_of, identifiers
 
 if TYPE_CHECKING:
     from beacon.client import Beacon
@@ -72,13 +72,11 @@ class Subscriptions:
         limit: int | None = None,
     ) -> list[Subscription]:
         """The committed ones that have the given fields, in order of id, from the one `after` an id."""
-        given = {"user_id": user_id, "notifier": notifier, "item": item}
-        wanted = {name: identifier(value, name) for name, value in given.items() if value is not None}
-        after = identifier(after, "after") if after else ""
-        if limit is not None and not 0 < limit < 2**63:
-            raise InvalidRequest("limit must be 1 or more")
+        wanted = identifiers(user_id=user_id, notifier=notifier, item=item)
+        item, after = wanted.pop("item", None), identifier(after, "after") if after else ""
+        check_limit(limit)
         with self._beacon.database.transaction() as transaction:
-            return store.page(transaction, wanted, after, limit)
+            return store.page(transaction, wanted, item, after, limit)
 
     def _source(self, path: Path) -> str:
         # The file itself may be a link, whose target changes with each release.

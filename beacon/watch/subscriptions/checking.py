@@ -48,6 +48,16 @@ def fields_of(given: object, kind: type[Struct] = Subscription) -> dict[str, Any
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def identifiers(**given: object) -> dict[str, str]:
+    """The fields that are given to search by."""
+    return {name: identifier(value, name) for name, value in given.items() if value is not None}
+
+
+def check_limit(limit: int | None) -> None:
+    if limit is not None and not 0 < limit < 2**63:
+        raise InvalidRequest("limit must be 1 or more")
+
+
 def json_values(text: bytes) -> Any:
     """A fraction stays as it was typed, so 10.50 is neither shortened nor rounded."""
     try:
