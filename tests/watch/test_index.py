@@ -158,6 +158,12 @@ def test_thousands_of_bands_each_fire_for_their_own_prices():
     }
 
 
+def test_values_with_one_hash_are_told_apart():
+    assert hash(-1.0) == hash(-2.0)
+    applied = index_of(Filter("n", "int", "eq", "-1")).apply(run(("a", "n", "-2"), ("b", "n", "-1")), {})
+    assert [match.item for match in applied.matches] == ["b"]
+
+
 def test_an_unreadable_value_is_stored_and_reported_with_its_reason():
     stored = {}
     applied = index_of(Filter("price", "int", "lt", "5")).apply(run(("a", "Price", "call us")), stored)

@@ -63,7 +63,7 @@ def match(system, *targets, attributes=None):
     subscriptions = [Subscription(id=f"s{n}", filters=(), **target) for n, target in enumerate(targets)]
     matches = [Match(each, 7, file, "list price", "9", "10", attributes) for each in subscriptions]
     with system.beacon.database.transaction() as transaction:
-        notify(system.beacon, transaction, file, matches)
+        notify(system.beacon, transaction, {file: matches})
     return [f"match:{file}:7:{each.id}" for each in subscriptions]
 
 

@@ -1,6 +1,7 @@
 """A match is a notification, written in the transaction that stores its row."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from msgspec import json
@@ -19,10 +20,10 @@ _PER_STATEMENT = 500
 _MAX_ATTRIBUTES_BYTES = MAX_BYTES // 2
 
 
-def notify(beacon: "Beacon", transaction: "Transaction", file_id: str, matches: Sequence[Match]) -> None:
-    for start in range(0, len(matches), _PER_STATEMENT):
-        part = matches[start : start + _PER_STATEMENT]
-        beacon.send_many(transaction.connection, [_request(beacon, file_id, match) for match in part])
+def notify(beacon: "Beacon", transaction: "Transaction", by_file: Mapping[str, list[Match]]) -> None:
+    requests = (_request(beacon, file_id, match) for file_id, matches in by_file.items() for match in matches)
+    while part := list(islice(requests, _PER_STATEMENT)):
+        beacon.send_many(transaction.connection, part)
 
 
 def _request(beacon: "Beacon", file_id: str, match: Match) -> NotificationRequest:

@@ -43,8 +43,7 @@ class Writer:
         with self._beacon.database.transaction() as transaction:
             self._version = progress_store.replace_version(transaction, self._version)
             item_store.write(transaction, batch.items)
-            for file_id, found in batch.matches.items():
-                notifying.notify(self._beacon, transaction, file_id, found)
+            notifying.notify(self._beacon, transaction, batch.matches)
             progress_store.add_problems(transaction, batch.problems)
             progress_store.save_progress(transaction, batch.progress)
         return batch.progress

@@ -26,22 +26,28 @@ class Changes:
         """Applies the rows to `stored`, which holds the attributes of those of their items that exist."""
         ids, owners = _numbered(rows.items)
         new: dict[str, str] = {}
-        current = list(map(stored.setdefault, ids, map(dict.copy, repeat(new))))
-        self._before = self._searched = _objects(list(map(dict.copy, current)))
-        self._existed = self._before.astype(bool)
+        items = list(map(stored.setdefault, ids, map(dict.copy, repeat(new))))
+        self._items, self._existed = _objects(items), np.fromiter(map(bool, items), bool, len(items))
 
         names, name_numbers = _numbered(rows.names)
-        folded = {name: fold(name) for name in set(names).union(*self._before[self._existed].tolist())}
+        folded = {name: fold(name) for name in set(names).union(*filter(None, items))}
         self._spellings = {key: name for name, key in folded.items()}
-        self._names = rows.names
-        if len(self._spellings) < len(folded):
-            self._respell(folded, owners)
+        if spelt_alike := len(self._spellings) == len(folded):  # Items then share these few strings.
+            self._names = _objects(names)[name_numbers].tolist()
+        else:
+            self._names = _as_first_spelt(rows.names, items, owners, folded)
         keys, key_numbers = _numbered([folded[name] for name in names])
         row_keys = key_numbers[name_numbers]
 
         self.refused: list[int] = []
         """The rows that would have given an item too many attributes."""
-        previous = self._write(_objects(current)[owners].tolist(), rows.values)
+        previous = self._write(self._items[owners].tolist(), rows.values)
+        self._searched = self._items
+        if not spelt_alike:
+            self._searched = _objects(
+                [{folded[name]: value for name, value in each.items()} for each in items]
+            )
+            self._spellings = {key: key for key in self._spellings}
         changed = np.flatnonzero(np.fromiter(map(ne, rows.values, previous), bool, len(previous)))
 
         self.row_values, self.rows_of = _objects(rows.values), _places_of(keys, row_keys)
@@ -65,32 +71,50 @@ class Changes:
         return self._names[row], self._previous[row]
 
     def values(self, name: str, changes: Places, *, before: bool = False) -> tuple[NDArray[np.bool_], Texts]:
-        """Whether each change's item had the attribute just after it, or just before, and if so its value."""
+        """Whether each change's item had the attribute just after it, or just before, and if so its value.
+
+        That is what the latest change of it wrote, else what the next one replaced, else what the item holds now.
+        """
         known, values = np.zeros(len(changes), bool), np.empty(len(changes), object)
         if name not in self._spellings:
             return known, values
+
+        def fill(places: Places, found: Iterable[str | None]) -> None:
+            if len(places):
+                texts = list(found)
+                values[places], known[places] = (
+                    _objects(texts),
+                    np.fromiter(map(is_not, texts, repeat(None)), bool),
+                )
+
         owners = self._owners[changes]
+        untouched = self._existed[owners]
         if len(own := self.of.get(name, _NOWHERE)):
             earlier = np.searchsorted(own, changes, "left" if before else "right")
-            latest = own[earlier - 1]
+            latest, coming = own[earlier - 1], own.take(earlier, mode="clip")
             known, values = (earlier > 0) & (self._owners[latest] == owners), self._values[latest]
-        if len(older := np.flatnonzero(~known & self._existed[owners])):
-            stored = list(
-                map(dict.get, self._searched[owners[older]].tolist(), repeat(self._spellings[name]))
-            )
-            known[older], values[older] = list(map(is_not, stored, repeat(None))), _objects(stored)
+            untouched &= ~known
+            later = np.flatnonzero(untouched & (self._owners[coming] == owners))
+            untouched[later] = False
+            fill(later, map(self._previous.__getitem__, self.rows[coming[later]].tolist()))
+        items = self._searched[owners[untouched]].tolist()
+        fill(np.flatnonzero(untouched), map(dict.get, items, repeat(self._spellings[name])))
         return known, values
 
     def attributes(self, changes: Iterable[int]) -> Iterator[dict[str, str]]:
-        """The whole item after each of these changes, which are in rising order."""
-        owner, attributes, at = -1, {}, 0
+        """The whole item after each of these changes, which are in falling order: later ones are undone."""
+        owner, attributes, last = -1, {}, 0
         for change in changes:
             if self._owners[change] != owner:
                 owner = self._owners[change]
-                attributes, at = self._before[owner], int(self._owners.searchsorted(owner))
-            names = map(self._names.__getitem__, self.rows[at : change + 1].tolist())
-            attributes = attributes | dict(zip(names, self._values[at : change + 1].tolist(), strict=True))
-            at = change + 1
+                attributes, last = self._items[owner], int(self._owners.searchsorted(owner, "right")) - 1
+            attributes = attributes.copy()
+            for name, previous in map(self.replaced, range(last, change, -1)):
+                if previous is None:
+                    del attributes[name]
+                else:
+                    attributes[name] = previous
+            last = change
             yield attributes
 
     def _write(self, items: list[dict[str, str]], values: list[str]) -> list[str | None]:
@@ -108,17 +132,16 @@ class Changes:
             attributes[name] = value
         return replaced
 
-    def _respell(self, folded: Mapping[str, str], owners: Places) -> None:
-        """For the rare run that spells a name in two ways. Each item keeps the spelling that it was first given."""
-        first = [{folded[name]: name for name in attributes} for attributes in self._before]
-        self._names = [
-            first[owner].setdefault(folded[name], name)
-            for owner, name in zip(owners.tolist(), self._names, strict=True)
-        ]
-        self._searched = _objects(
-            [{folded[name]: value for name, value in each.items()} for each in self._before]
-        )
-        self._spellings = {key: key for key in self._spellings}
+
+def _as_first_spelt(
+    names: list[str], items: list[dict[str, str]], owners: Places, folded: Mapping[str, str]
+) -> list[str]:
+    """For the rare run that spells a name in two ways: each item keeps the spelling that it was first given."""
+    first = [{folded[name]: name for name in attributes} for attributes in items]
+    return [
+        first[owner].setdefault(folded[name], name)
+        for owner, name in zip(owners.tolist(), names, strict=True)
+    ]
 
 
 def _objects(values: Sequence[Any]) -> Texts:

@@ -71,8 +71,8 @@ class Index:
         for table in tables:
             for change, subscription in table.fired(changes, self._keys):
                 fired[change].append(subscription)
-        matches = []
-        for change, after in zip(sorted(fired), changes.attributes(sorted(fired)), strict=True):
+        matches, falling = [], sorted(fired, reverse=True)
+        for change, after in zip(falling, changes.attributes(falling), strict=True):
             at, (_, previous) = changes.rows[change], changes.replaced(change)
             row = rows.lines[at], rows.items[at], rows.names[at], rows.values[at]
             matches += [Match(subscription, *row, previous, after) for subscription in fired[change]]

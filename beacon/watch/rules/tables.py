@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -91,19 +90,20 @@ class Table:
         ]
         if self.shape.one_item:
             equal.insert(0, changes.items(asked))
-        hashed = equal[0] if len(equal) == 1 else list(zip(*equal, strict=True)) or [()] * len(asked)
-        found: Found = []
+        wanted = equal[0] if len(equal) == 1 else list(zip(*equal, strict=True)) or [()] * len(asked)
+        hashes, found = _hashes(wanted), []
         for segment in self._segments:
-            groups = np.fromiter(map(segment.groups.get, hashed, repeat(-1)), np.intp, len(hashed))
-            if len(left := np.flatnonzero(groups >= 0)):
-                places, numbers = np.flatnonzero(complete)[left], asked[left].tolist()
+            groups = segment.hashes[:-1].searchsorted(hashes)
+            if len(left := np.flatnonzero(segment.hashes[groups] == hashes)):
+                places = np.flatnonzero(complete)[left]
                 ranged = [
                     keys.read(type, unit, texts[name][places].tolist())
                     for name, type, unit in self.shape.ranges
                 ]
                 for point, box in segment.boxes.containing(groups[left], segment.points(ranged, len(left))):
-                    if self._is_current(entry := segment.entries[box]):
-                        found.append((numbers[point], entry[0]))
+                    entry, at = segment.entries[box], left[point]
+                    if entry[1] == wanted[at] and self._is_current(entry):
+                        found.append((int(asked[at]), entry[0]))
         return found
 
     def _confirmed(self, changes: Changes, found: Found) -> Iterator[tuple[int, Subscription]]:
@@ -124,11 +124,16 @@ class Table:
         return self.entries.get(entry[0].id) is entry
 
 
+def _hashes(keys: list[Key]) -> Places:
+    """Searching an array of these is far kinder to the processor's cache than a dict of the keys."""
+    return np.fromiter(map(hash, keys), np.intp, len(keys))
+
+
 class _Segment:
     def __init__(self, entries: list[Entry], shape: Shape) -> None:
         self.entries = entries
-        self.groups: dict[Key, int] = {}
-        groups = np.array([self.groups.setdefault(key, len(self.groups)) for _, key, _ in entries])
+        self.hashes, groups = np.unique(_hashes([key for _, key, _ in entries]), return_inverse=True)
+        """One for each group of boxes, sorted. Keys that differ may share one."""
         ends = list(zip(*(ends for _, _, ends in entries), strict=True))
         lows, highs = ends[::2], ends[1::2]
         self._strings = {
