@@ -43,6 +43,8 @@ class _Job(Struct):
     """The providers that it has yet to be offered to."""
     attempts: list[Attempt] = []
     called: bool = False
+    mark: str = ""
+    """The key of its latest call's mark."""
     probing: bool = False
     end_span: Callable[[Outcome], None] | None = None
 
@@ -112,8 +114,9 @@ def _collect(
 def _settle(turn: Turn, jobs: list[_Job]) -> None:
     judge = turn.judge()
     for job in jobs:
-        if job.attempts:
-            turn.settlements.append(judge.attempted(job.delivery, *decisive(job.attempts)))
+        if attempts := job.attempts:
+            provider, outcome = attempts[0] if len(attempts) == 1 else decisive(attempts)
+            turn.settlements.append(judge.attempted(job.delivery, provider, outcome))
         else:
             turn.settlements.append(judge.put_back(job.delivery))
     waits = [outcome.retry_after or 0 for job in jobs if not job.called for _, outcome in job.attempts]
@@ -188,7 +191,7 @@ class _Line:
     def finish_calls(self, answers: list[tuple[Message, Outcome]]) -> None:
         done = [(self.in_flight.pop(message.id), outcome) for message, outcome in answers]
         with suppress(ConnectionError):  # the settlement records them anyway
-            marks = {self._key(job): _encode(outcome).decode() for job, outcome in done}
+            marks = {job.mark: _encode(outcome).decode() for job, outcome in done}
             self._turn.runtime.marks.record(self._turn.batch.id, marks)
         for job, outcome in done:
             if job.end_span:
@@ -267,10 +270,11 @@ class _Line:
         return answers
 
     def _claim(self, jobs: list[_Job]) -> bool:
+        name = self.provider.name
+        for job in jobs:
+            job.mark = f"{job.delivery.id}:{name}"
         in_time = time.monotonic() < self._last_start
-        return in_time and self._turn.runtime.marks.claim(
-            self._turn.batch.id, [self._key(job) for job in jobs]
-        )
+        return in_time and self._turn.runtime.marks.claim(self._turn.batch.id, [job.mark for job in jobs])
 
     def _turn_away(self, grant: Grant) -> None:
         """No attempt is used up. Only a provider that is down is passed over, unless the job is HIGH."""
@@ -292,9 +296,6 @@ class _Line:
         if entries:
             with runtime.database.transaction() as transaction:
                 suppressions.add(transaction, channel, entries)
-
-    def _key(self, job: _Job) -> str:
-        return f"{job.delivery.id}:{self.provider.name}"
 
 
 def _high(job: _Job) -> bool:

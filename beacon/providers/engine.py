@@ -18,16 +18,12 @@ from beacon.providers.batching import MAX_BYTES, Batch, BatchProvider, gather
 from beacon.providers.bearer import Bearer
 from beacon.providers.client import Client
 from beacon.providers.transport import PerProcess, raised, tell, too_late
+from beacon.providers.width import Width
 
-# Opening a connection costs more than a request does, so a provider gets only as many senders as its
-# latency calls for: one for each _PACE of it, and at least _FEWEST. While messages wait and a _TICK
-# brings fewer than _FEWEST answers, their number is multiplied by _GROWTH.
-_FEWEST = 32
-_PACE = 0.0002
+_STALL = 0.5
+"""A provider that neither answers nor takes a connection for this long is given more requests at once."""
 _TICK = 0.01
-_GROWTH = 4
-# The latency is that of the quickest answer in this many seconds. The others include our own queueing.
-_LATENCY_WINDOW = 2.0
+"""How often the number of senders is looked at, while messages wait."""
 # Three providers at the default max-in-flight pass the usual soft limit of 1,024 open files.
 _OPEN_FILES = 10_240
 
@@ -100,14 +96,14 @@ class Sender:
 
     task: asyncio.Task[None]
     deadline: float
-    written: bool
-    """Whether the provider may have the current request."""
+    written: float
+    """When the current request went to the provider. Zero until then."""
 
     def before_writing(self) -> None:
         """Checked at the last moment, so a process that was frozen doesn't send when it wakes."""
-        if monotonic() > self.deadline:
+        if (now := monotonic()) > self.deadline:
             raise _TooLate
-        self.written = True
+        self.written = now
 
 
 class _Pool:
@@ -127,31 +123,34 @@ class _Pool:
         self._began: dict[Sender, float] = {}  # Oldest first, so one timer serves every time-out.
         self._expiry: asyncio.TimerHandle | None = None
         self._tick: asyncio.TimerHandle | None = None
-        self._answers = 0
-        self._latency = 0.0
-        self._latency_until = 0.0
+        self._silent_since = 0.0
+        self._width = Width(self._limit)
 
     def take(self, jobs: list[_Job]) -> None:
+        if not self._senders:
+            self._silent_since = monotonic()
         self._waiting.extend(jobs)
-        self._grow_to(max(_FEWEST, int(self._latency / _PACE)))
+        self._grow()
 
-    def _grow_to(self, senders: int) -> None:
-        missing = min(senders, self._limit) - len(self._senders)
+    def _grow(self) -> None:
+        if self._stalled():
+            self._silent_since = monotonic()
+            self._width.grow()
+        missing = self._width.requests - len(self._senders)
         for _ in range(min(missing, len(self._waiting))):
             sender = Sender()
             sender.task = self.loop.create_task(self._run(sender))
             self._senders.add(sender)
-        if len(self._waiting) > max(missing, 0) and len(self._senders) < self._limit and self._tick is None:
-            # Queued behind the new senders, so the time that they take to start isn't held against them.
-            self._tick = self.loop.call_later(0, self._begin_tick)
+        if self._waiting and self._tick is None:
+            self._tick = self.loop.call_later(_TICK, self._look_again)
 
-    def _begin_tick(self) -> None:
-        self._answers = 0
-        self._tick = self.loop.call_later(_TICK, self._end_tick)
-
-    def _end_tick(self) -> None:
+    def _look_again(self) -> None:
         self._tick = None
-        self._grow_to(len(self._senders) * (_GROWTH if self._answers < _FEWEST else 1))
+        self._grow()
+
+    def _stalled(self) -> bool:
+        then = monotonic() - _STALL
+        return self._silent_since < then and all(sender.written < then for sender in self._began)
 
     def _expire(self) -> None:
         self._expiry = None
@@ -171,7 +170,7 @@ class _Pool:
                 break  # a sender that is busy now will come to it
             self._waiting.popleft()
             self._in_flight += len(messages)
-            sender.written, sender.deadline = False, deadline
+            sender.written, sender.deadline = 0, deadline
             self._began[sender] = monotonic()
             if self._expiry is None:
                 self._expiry = self.loop.call_later(self._timeout, self._expire)
@@ -190,12 +189,11 @@ class _Pool:
                 outcome = self._unanswered(sender, type(error).__name__)
             self._began.pop(sender, None)
             self._in_flight -= len(messages)
-            self._answers += 1
             if outcome:
                 for message in messages:
                     tell(report, message, outcome)
             if len(messages) > 1:  # there is room for many again
-                self.take([])
+                self._grow()
         self._senders.remove(sender)
 
     def _unanswered(self, sender: Sender, cause: str) -> Outcome:
@@ -225,11 +223,9 @@ class _Pool:
         if header:
             request = HttpRequest(request.url, {**request.headers, "Authorization": header}, request.body)
 
-        began = monotonic()
         response = await self._client.post(request, sender.before_writing)
-        now = monotonic()
-        if now - began < self._latency or now > self._latency_until:
-            self._latency, self._latency_until = now - began, now + _LATENCY_WINDOW
+        self._silent_since = now = monotonic()
+        self._width.note_answer(now - sender.written, now)
 
         try:
             outcome = self._provider.classify(response)
@@ -237,7 +233,7 @@ class _Pool:
         except Exception as error:
             return raised(Verdict.UNKNOWN, self._name, "classify()", error)
         if header and not refused and response.status == 401 and verdict is Verdict.ACCOUNT:
-            sender.written = False
+            sender.written = 0
             return await self._attempt(sender, load, refused=header)
         if isinstance(load, Batch):
             assert isinstance(self._provider, BatchProvider)
