@@ -133,10 +133,12 @@ class _Pool:
         self._grow()
 
     def _grow(self) -> None:
-        if self._stalled():
+        if stalled := self._stalled():
             self._silent_since = monotonic()
             self._width.grow()
         missing = self._width.requests - len(self._senders)
+        if missing > 0 and not stalled and self._opening():
+            missing = 0
         for _ in range(min(missing, len(self._waiting))):
             sender = Sender()
             sender.task = self.loop.create_task(self._run(sender))
@@ -147,6 +149,10 @@ class _Pool:
     def _look_again(self) -> None:
         self._tick = None
         self._grow()
+
+    def _opening(self) -> bool:
+        """Whether many connections are being opened. Until they are, the latency is partly of our making."""
+        return sum(not sender.written for sender in self._began) > self._width.requests / 4
 
     def _stalled(self) -> bool:
         then = monotonic() - _STALL

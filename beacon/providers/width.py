@@ -30,10 +30,14 @@ class Width:
             self._window_ends = now + _WINDOW
         if latency < self._quickest:
             self._quickest = latency
+            self.requests = min(self.requests, self._wanted())
         self._answers += 1
         if self._answers >= self.requests:
-            self.grow(max(_FEWEST, int(min(self._quickest, self._quickest_before) / _PACE)))
+            self.grow(self._wanted())
             self._answers = 0
 
     def grow(self, at_most: float = math.inf) -> None:
         self.requests = int(min(self.requests * _GROWTH, self._limit, at_most))
+
+    def _wanted(self) -> int:
+        return max(_FEWEST, int(min(self._quickest, self._quickest_before) / _PACE))

@@ -20,4 +20,6 @@ def test_answers_that_queued_earn_nothing_while_a_quick_one_is_remembered():
 
 def test_a_provider_that_is_quick_again_goes_back_to_few():
     width = Width(500)
-    assert [after_a_round(width, latency) for latency in (0.1, 0.1, 0.001)] == [96, 288, 32]
+    assert after_a_round(width, 0.1) == 96
+    width.note_answer(0.001, 0)
+    assert width.requests == 32
