@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from beacon.message import Message, Outcome, Verdict
 from beacon.providers.base import NotificationProvider, ProviderOptions, Report
-from beacon.providers.transport import Job, PerProcess, raised, tell, too_late
+from beacon.providers.transport import PerProcess, raised, tell, too_late
 
 # HTTP and mail libraries have errors of their own, which share no base class but do share words.
 _NOT_CONNECTED = re.compile("ConnectTimeout|ConnectionTimeout|PoolTimeout")
@@ -16,6 +16,9 @@ _IN_DOUBT = re.compile(
     "Timeout|ConnectionReset|ConnectionAborted|BrokenPipe|Disconnected|EOFError|IncompleteRead"
     "|ProtocolError|ReadError|WriteError"
 )
+
+_Job = tuple[Message, float, Report]
+"""A message, the deadline for beginning it, and where its outcome goes."""
 
 
 def verdict_on(error: BaseException) -> Verdict:
@@ -56,13 +59,13 @@ class _Pool:
         self._timeout = options.timeout
         self._limit = options.max_in_flight
         self._changed = threading.Condition()
-        self._waiting: deque[Job] = deque()
-        self._calls: dict[int, tuple[float, Job]] = {}  # By thread, oldest first, with their time-outs.
+        self._waiting: deque[_Job] = deque()
+        self._calls: dict[int, tuple[float, _Job]] = {}  # By thread, oldest first, with their time-outs.
         self._threads = 0  # Not counting the stuck.
         self._stuck = 0
         threading.Thread(target=self._watch, name=f"beacon-{self._name}-watch", daemon=True).start()
 
-    def take(self, jobs: list[Job]) -> None:
+    def take(self, jobs: list[_Job]) -> None:
         with self._changed:
             self._waiting.extend(jobs)
             self._add_threads()

@@ -15,9 +15,6 @@ T = TypeVar("T")
 
 NOT_BEGUN = "not begun before the deadline"
 
-Job = tuple[Message, float, Report]
-"""A message, the deadline for beginning it, and where its outcome goes."""
-
 
 class PerProcess(Generic[T]):
     """Makes one value in each process that asks, since threads and sockets don't survive a fork.
