@@ -49,9 +49,9 @@ class Batch(NamedTuple):
 
 
 class Slots:
-    """A share may grow only while it is smaller than what is left.
+    """A share may grow only while it is smaller than what is left or, for bulk work, than twice that.
 
-    So a busy or hanging channel gets about half of the slots, the next half of the rest, and so on.
+    So a busy or hanging channel gets about two thirds of the bulk slots, the next as much of the rest, and so on.
     """
 
     def __init__(self, total: int, held: Iterable[Lane]) -> None:
@@ -60,8 +60,8 @@ class Slots:
 
     def has_room(self, lane: Lane) -> bool:
         free = self._total - _RELAY_SLOTS - self._held.total() - (_KEPT_FOR_HIGH if lane.rank else 0)
-        if lane.stage == ROUTING and lane.rank:  # it is all computing, and a few keep every channel fed
-            free = min(free, self._total // 6)
+        if lane.rank:  # routing is all computing, and a few slots of it keep every channel fed
+            free = min(free, self._total // 6) if lane.stage == ROUTING else 2 * free
         return self._held[lane.share] < max(free, 1)
 
     def take(self, lane: Lane) -> None:

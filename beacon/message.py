@@ -50,6 +50,10 @@ class Message(Struct, gc=False):
     def __repr__(self) -> str:
         return f"Message(id={self.id!r}, channel={self.channel.value!r}, type={self.type!r})"
 
+    def joined(self) -> "Message":
+        """With its text in place, for a host's code, which may copy, change or serialise it."""
+        return self
+
 
 class Pieces(Struct, frozen=True, gc=False):
     """A text that is not yet joined: a template's own words, and the value between each two of them."""
@@ -82,7 +86,6 @@ class Draft(Message, gc=False):
         return self.bodies[1].join()
 
     def joined(self) -> Message:
-        """For a host's code, which may copy, change or serialise it."""
         return Message(*[getattr(self, name) for name in Message.__struct_fields__])
 
 

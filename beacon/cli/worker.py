@@ -9,7 +9,7 @@ from beacon.errors import BeaconError, trace
 
 
 @click.command()
-@click.option("--concurrency", type=click.IntRange(1), help="Processes. Default: 8, plus 2 a core, up to 32.")
+@click.option("--concurrency", type=click.IntRange(1), help="Processes. Default: 10, plus 2 a core, to 32.")
 @click.option(
     "--loglevel",
     type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),

@@ -109,9 +109,8 @@ def preview(beacon: "Beacon", request: BroadcastRequest, samples: int) -> Broadc
             try:
                 if not isinstance(to, Undeliverable):
                     with host.context():
-                        messages.append(
-                            composer.compose(0, request.type, kind, request.priority_or(kind), to, values)
-                        )
+                        made = composer.compose(0, request.type, kind, request.priority_or(kind), to, values)
+                    messages.append(made.joined())
             except Undeliverable as why:
                 raise InvalidRequest(f"can't preview user {user_id!r}: {why.reason}") from None
     return BroadcastPreview(users, messages)

@@ -21,7 +21,7 @@ log = logging.getLogger("beacon")
 
 TICK = 1.0
 """How often a relay takes its turn."""
-SLOTS = min(8 + 2 * (os.cpu_count() or 1), 32)
+SLOTS = min(10 + 2 * (os.cpu_count() or 1), 32)
 """A worker's processes. Most wait on the network, and some must stay free for HIGH; see beacon.lanes.Slots."""
 
 

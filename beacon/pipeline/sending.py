@@ -14,7 +14,7 @@ from beacon import tracing
 from beacon.enums import Channel, Priority
 from beacon.errors import DatabaseUnavailable
 from beacon.gate import BREAKER_OPEN, Gate, Grant, State
-from beacon.message import Draft, Message, Outcome, Verdict
+from beacon.message import Message, Outcome, Verdict
 from beacon.pipeline.turn import Turn
 from beacon.providers import Provider
 from beacon.providers.batching import BatchProvider
@@ -178,9 +178,7 @@ class _Line:
                 job.end_span = tracing.begin_call(job.message, self.provider.name)
         if jobs:
             report = self._answered.put
-            messages = [job.message for job in jobs]
-            if not self._batches and self.provider.channel is Channel.EMAIL:
-                messages = [each.joined() if isinstance(each, Draft) else each for each in messages]
+            messages = [job.message if self._batches else job.message.joined() for job in jobs]
             self.provider.transport.start(
                 messages, self._last_start, lambda sent, outcome: report((self, sent, outcome))
             )

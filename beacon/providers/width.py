@@ -5,7 +5,7 @@ import math
 _FEWEST = 32
 _PACE = 0.0002
 """There is one request for each this much of the latency."""
-_GROWTH = 3
+_GROWTH = 4
 _WINDOW = 1.0
 """The latency is that of the quickest answer in the last two of these. The others include queueing."""
 

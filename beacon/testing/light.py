@@ -184,7 +184,7 @@ class LightKit(Kit):
         composer = Composer(self._host.templates, channel, beacon.signer, beacon.settings.public_url)
         with self._host.context():
             context = beacon.payloads.open_context(row.context, row.row)
-            message = composer.compose(row.id, row.type, kind, row.priority, to, context)
+            message = composer.compose(row.id, row.type, kind, row.priority, to, context).joined()
         message.expires_at = row.expires_at
         return judge.attempted(row, *decisive(self._offer(row, message)))
 

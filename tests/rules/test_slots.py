@@ -27,9 +27,15 @@ def test_a_share_that_holds_nothing_always_has_room(total, lanes):
 
 
 @seeded
-@given(totals, st.sampled_from([lane for lane in LANES if lane.stage != ROUTING or not lane.rank]))
-def test_one_lane_gets_about_half_of_the_slots(total, lane):
+@given(totals, st.sampled_from([lane for lane in LANES if not lane.rank]))
+def test_one_high_lane_gets_about_half_of_the_slots(total, lane):
     assert total / 2 - 2 <= len(fill(Slots(total, []), [lane])) <= total / 2
+
+
+@seeded
+@given(totals, st.sampled_from([lane for lane in BULK if lane.stage != ROUTING]))
+def test_one_bulk_lane_gets_about_two_thirds_of_the_slots_that_are_not_kept(total, lane):
+    assert abs(len(fill(Slots(total, []), [lane])) - (total - 3) * 2 / 3) < 1
 
 
 @seeded
