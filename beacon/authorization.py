@@ -1,9 +1,11 @@
 """Puts a blueprint behind the host's own check of who is asking."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from hashlib import sha256
+from hmac import compare_digest
 from inspect import isawaitable, iscoroutine, iscoroutinefunction
 
-from flask import Blueprint, jsonify
+from flask import Blueprint, jsonify, request
 from flask.typing import ResponseReturnValue
 from werkzeug import Response
 
@@ -33,3 +35,14 @@ def guard(blueprint: Blueprint, authorize: Callable[[], object] | None) -> None:
                 verdict.close()
             raise ConfigError(_NOT_ASYNC)
         return verdict if isinstance(verdict, Response) else (jsonify(error="not allowed"), 403)
+
+
+def bearer_token() -> str | None:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
+def is_among(given: str | None, tokens: Iterable[str]) -> bool:
+    """Digests are compared, so that the time taken shows neither a token's text nor its length."""
+    digest = sha256((given or "").encode()).digest()
+    return bool(sum(compare_digest(digest, sha256(token.encode()).digest()) for token in tokens))

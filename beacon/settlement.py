@@ -1,8 +1,8 @@
 """What becomes of a delivery after each turn: an ending, or a time to try again."""
 
 import random
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -18,6 +18,7 @@ MAX_CRASHES = 5
 HOLD_SECONDS = 10.0
 HIGH_RECEIPT_WAIT = 5.0
 
+T = TypeVar("T")
 Attempt = tuple[str | None, Outcome]
 """A provider's name, and its outcome."""
 
@@ -34,6 +35,7 @@ _PRECEDENCE = (
     Verdict.REJECTED,
     Verdict.NO_ROUTE,
 )
+_NOT_TAKEN = frozenset({Verdict.TRANSIENT, Verdict.ACCOUNT, Verdict.NO_ROUTE})
 _ENDINGS = {
     Verdict.SENT: Status.SENT,
     Verdict.OPTED_OUT: Status.SUPPRESSED,
@@ -111,6 +113,16 @@ class Receipts(NamedTuple):
 
 def decisive(attempts: Iterable[Attempt]) -> Attempt:
     return min(attempts, key=lambda attempt: _PRECEDENCE.index(attempt[1].verdict))
+
+
+def in_order(providers: Sequence[T], delivery: Delivery) -> Sequence[T]:
+    """The primary is first, except after a send that ended in doubt."""
+    return providers[::-1] if delivery.doubts % 2 else providers
+
+
+def falls_back(verdict: Verdict, priority: Priority) -> bool:
+    """Whether the next provider is tried at once. Only HIGH passes over one that is merely busy."""
+    return verdict in _NOT_TAKEN or (verdict is Verdict.THROTTLED and priority is Priority.HIGH)
 
 
 def backoff(attempt: int, retry: Retry, jitter: float) -> float:

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from hashlib import sha256
-from hmac import compare_digest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flask import Blueprint, Response, abort, request
+from flask import Blueprint, Response, abort
 from msgspec import json
 
 from beacon.api.bodies import Many, One, decode
-from beacon.authorization import guard
+from beacon.authorization import bearer_token, guard, is_among
 from beacon.errors import ConfigError, InvalidRequest
 from beacon.json_answers import error_json
 from beacon.json_api import answer, json_blueprint, json_body
@@ -28,7 +26,7 @@ def blueprint(beacon: "Beacon") -> Blueprint:
         raise ConfigError("api-tokens: give at least one token to serve the HTTP API")
     api = json_blueprint("beacon_api")
     api.url_prefix = "/api/v1"
-    guard(api, partial(_authorize, [_digest(each.get_secret_value()) for each in beacon.settings.api_tokens]))
+    guard(api, partial(_authorize, [each.get_secret_value() for each in beacon.settings.api_tokens]))
 
     @api.post("/notifications")
     def send() -> Response:
@@ -82,15 +80,8 @@ def _accepted(one: One, response: NotificationResponse) -> dict[str, object]:
     return {"id": response.id, "key": key, "status": response.status, "duplicate": response.duplicate}
 
 
-def _digest(token: str) -> bytes:
-    """Digests are compared, so the time taken doesn't tell a token's length either."""
-    return sha256(token.encode()).digest()
-
-
-def _authorize(tokens: Sequence[bytes]) -> bool | Response:
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    given = _digest(token.strip())
-    if scheme.lower() == "bearer" and sum(compare_digest(given, each) for each in tokens):
+def _authorize(tokens: Sequence[str]) -> bool | Response:
+    if is_among(bearer_token(), tokens):
         return True
     refusal = answer(error_json("send one of api-tokens, as Authorization: Bearer TOKEN"), 401)
     refusal.headers["WWW-Authenticate"] = "Bearer"

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
@@ -19,7 +19,7 @@ from beacon.pipeline.turn import Turn
 from beacon.providers import Provider
 from beacon.providers.batching import BatchProvider
 from beacon.providers.transport import NOT_BEGUN
-from beacon.settlement import Attempt, Delivery, decisive
+from beacon.settlement import Attempt, Delivery, decisive, falls_back, in_order
 from beacon.store import gates, suppressions
 from beacon.suppression import Cause
 
@@ -30,7 +30,6 @@ _TRUST_OPEN_GATE = 0.25
 """How long a healthy provider without a rate limit is used before its shared state is read again."""
 _PATIENCE = 3.0
 """How long a turn waits for a rate limit. What is left then goes back to the queue."""
-TRY_NEXT_PROVIDER = frozenset({Verdict.TRANSIENT, Verdict.ACCOUNT, Verdict.NO_ROUTE})
 _SUPPRESSING = {Verdict.BAD_ADDRESS: Cause.BOUNCE, Verdict.OPTED_OUT: Cause.OPT_OUT}
 _NO_ANSWER = Outcome(Verdict.UNKNOWN, "its worker stopped before the provider answered")
 _encode = json.Encoder().encode
@@ -39,7 +38,7 @@ _encode = json.Encoder().encode
 class _Job(Struct):
     delivery: Delivery
     message: Message
-    rest: "tuple[_Line, ...]"
+    rest: "Sequence[_Line]"
     """The providers that it has yet to be offered to."""
     attempts: list[Attempt] = []
     called: bool = False
@@ -63,8 +62,8 @@ def send(turn: Turn, channel: Channel, messages: list[tuple[Delivery, Message]])
     if channel is Channel.NOTIFIER:  # each has its own destination, and the first takes the unnamed ones
         named = {line.provider.name: (line,) for line in lines}
         jobs = [_Job(each, message, named.get(message.to, lines[:1])) for each, message in messages]
-    else:  # after a send that ended in doubt, the other provider goes first
-        jobs = [_Job(each, message, lines[::-1] if each.doubts % 2 else lines) for each, message in messages]
+    else:
+        jobs = [_Job(each, message, in_order(lines, each)) for each, message in messages]
     for job in jobs if _open_marks(turn) else ():
         job.offer_to_next()
     while any(line.waiting or line.in_flight for line in lines):
@@ -210,9 +209,7 @@ class _Line:
                 refused.append((job, outcome))
                 if outcome.verdict is Verdict.ACCOUNT:
                     self._turn.report(f"{self.provider.name} refuses our account: {outcome.reason}")
-                if outcome.verdict in TRY_NEXT_PROVIDER or (
-                    outcome.verdict is Verdict.THROTTLED and _high(job)
-                ):
+                if falls_back(outcome.verdict, job.message.priority):
                     job.offer_to_next()
         if refused or not self._healthy:
             with suppress(DatabaseUnavailable):

@@ -7,8 +7,9 @@ from collections import deque
 from collections.abc import Sequence
 
 from beacon.message import Message, Outcome, Verdict
+from beacon.per_process import PerProcess
 from beacon.providers.base import NotificationProvider, ProviderOptions, Report
-from beacon.providers.transport import PerProcess, raised, tell, too_late
+from beacon.providers.transport import raised, tell, too_late
 
 # HTTP and mail libraries have errors of their own, which share no base class but do share words.
 _NOT_CONNECTED = re.compile("ConnectTimeout|ConnectionTimeout|PoolTimeout")

@@ -13,11 +13,12 @@ from time import monotonic
 import uvloop
 
 from beacon.message import Message, Outcome, Verdict
+from beacon.per_process import PerProcess
 from beacon.providers.base import HttpProvider, HttpRequest, ProviderOptions, Report
 from beacon.providers.batching import MAX_BYTES, Batch, BatchProvider, gather
 from beacon.providers.bearer import Bearer
 from beacon.providers.client import Client
-from beacon.providers.transport import PerProcess, raised, tell, too_late
+from beacon.providers.transport import raised, tell, too_late
 from beacon.providers.width import Width
 
 _STALL = 0.5

@@ -6,8 +6,9 @@ from pydantic import Field, SecretStr, model_validator
 
 from beacon.enums import Channel
 from beacon.message import Message, Outcome, Verdict
+from beacon.per_process import PerProcess
 from beacon.providers.base import BlockingOptions, BlockingProvider, EmailOptions
-from beacon.providers.transport import PerProcess, raised
+from beacon.providers.transport import raised
 
 
 class SmtpOptions(BlockingOptions, EmailOptions):

@@ -82,7 +82,7 @@ class Sandbox:
             if provider.channel not in section:
                 section[provider.channel] = {"primary": self.provider(name, folder)}
             elif fallbacks:
-                section[provider.channel]["fallback"] = self.provider(name, folder)
+                section[provider.channel].setdefault("fallback", self.provider(name, folder))
         return section
 
     @property

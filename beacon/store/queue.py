@@ -22,6 +22,8 @@ SELECT id::text, stage, rank, leased, deadline <= now() FROM beacon.batch WHERE 
 
 _HELD_LANES = "SELECT stage, rank FROM beacon.batch WHERE deadline > now() AND (leased OR due_at <= now())"
 
+_WAITING_IDS = "SELECT ids FROM beacon.batch WHERE id = %(id)s::uuid AND NOT leased"
+
 _TAKE_DUE = """
 WITH taken AS (
     DELETE FROM beacon.notification_queue WHERE ctid = ANY(ARRAY(
@@ -91,6 +93,12 @@ def in_flight(transaction: Transaction) -> list[InFlight]:
 def held_lanes(transaction: Transaction) -> list[Lane]:
     """The lane of each batch that has a slot, or is about to."""
     return [Lane(*row) for row in transaction.rows(_HELD_LANES)]
+
+
+def waiting_ids(transaction: Transaction, batch_id: str) -> list[int]:
+    """Empty if the batch is gone, or a worker has it."""
+    row: tuple[list[int]] | None = transaction.row(_WAITING_IDS, id=batch_id)
+    return row[0] if row else []
 
 
 def take_due(transaction: Transaction, lane: Lane, head: float, limit: int) -> list[int]:

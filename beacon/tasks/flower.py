@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from beacon.errors import BeaconError, trace
-from beacon.store import batches, dead_letters
+from beacon.store import dead_letters, queue
 from beacon.store.database import Database
 
 _REASONS_SHOWN = 5
@@ -38,7 +38,7 @@ def errors_made_safe() -> Iterator[None]:
 def dead_letters_in(database: Database, batch_id: str) -> DeadLetters | None:
     """Ask before the batch runs, as running it removes it."""
     with database.transaction() as transaction:
-        ids = batches.waiting_ids(transaction, batch_id)
+        ids = queue.waiting_ids(transaction, batch_id)
     if not (letters := ids and dead_letters.by_id(database, ids)):
         return None
     reasons = Counter(letter.reason for letter in letters).most_common(_REASONS_SHOWN)

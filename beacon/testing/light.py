@@ -12,19 +12,18 @@ from msgspec.structs import replace
 from beacon import guard_rails, routing
 from beacon.catalog import NotificationType
 from beacon.composing import Composer
-from beacon.enums import PRIORITIES, Channel, Priority, Status
+from beacon.enums import PRIORITIES, Channel, Status
 from beacon.errors import BeaconError, describe
 from beacon.lanes import ROUTING, Batch, Lane
 from beacon.message import Message, Verdict
 from beacon.outbox import OutboxRow
 from beacon.payload import Destination, Envelope, notification_row
 from beacon.pipeline.runtime import Runtime
-from beacon.pipeline.sending import TRY_NEXT_PROVIDER
 from beacon.pipeline.turn import Turn
 from beacon.records import DeliveryStatus, NotificationStatus, overall
 from beacon.request import notification_id
 from beacon.routing import Person, Undeliverable
-from beacon.settlement import Attempt, Delivery, Judge, Settlement, decisive, postponed
+from beacon.settlement import Attempt, Delivery, Judge, Settlement, decisive, falls_back, in_order, postponed
 from beacon.signing import Signer
 from beacon.store.leases import Lease
 from beacon.testing.kit import Kit
@@ -191,12 +190,11 @@ class LightKit(Kit):
     def _offer(self, row: Delivery, message: Message) -> list[Attempt]:
         attempts: list[Attempt] = []
         names = self._providers.names[message.channel]
-        for name in names[::-1] if row.doubts % 2 else names:
+        for name in in_order(names, row):
             attempts.append((name, outcome := self._providers.answer(name, message)))
             if outcome.verdict is Verdict.SENT:
                 self._record(row.key, row.user_id, name, message)
-            hurried = outcome.verdict is Verdict.THROTTLED and row.priority is Priority.HIGH
-            if outcome.verdict not in TRY_NEXT_PROVIDER and not hurried:
+            if not falls_back(outcome.verdict, row.priority):
                 break
         return attempts
 
