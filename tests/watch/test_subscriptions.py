@@ -244,6 +244,12 @@ def test_an_unreadable_file_is_refused(host, name, text, reason):
         host.beacon.subscriptions.apply(host.folder / name)
 
 
+def test_hocon_that_is_too_large_for_its_parser_is_refused_with_the_remedy(host):
+    (host.folder / "a.conf").write_bytes(b" " * (64 << 20))
+    with pytest.raises(InvalidRequest, match="split it, or use JSON"):
+        host.beacon.subscriptions.apply(host.folder / "a.conf")
+
+
 def test_the_commands_apply_list_and_remove(host):
     def run(*arguments):
         return CliRunner().invoke(command, arguments, obj=host.config)

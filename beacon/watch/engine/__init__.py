@@ -7,10 +7,11 @@ throws its batch away and carries on from what is stored, so any number may run,
 
 import gc
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from typing import TYPE_CHECKING
 
+from beacon.watch.collector import collector_paused
 from beacon.watch.engine.batch import Batch, Limits
 from beacon.watch.engine.feed import Feed, Source, joined
 from beacon.watch.engine.loader import Loader
@@ -84,7 +85,7 @@ class Engine:
         batch = Batch(limits)
         size = min(_FIRST_STEP, limits.run)
         with (
-            _collector_paused(),
+            collector_paused(),  # The young are collected after each batch.
             closing(Feed(files, progress, limits.run)) as feed,
             closing(Loader(self._beacon.database)) as loader,
             closing(Writer(self._beacon, version, on_progress)) as writer,
@@ -124,19 +125,6 @@ class Engine:
     def _end_frozen_writer(self) -> None:
         with self._beacon.database.transaction() as transaction:
             progress_store.end_frozen_writer(transaction, self._limits.frozen_seconds)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Left to itself, it walks every run's columns and the whole index. The young are collected after each batch."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.collect(1)
-        if was_enabled:
-            gc.enable()
 
 
 def _passed(until: float | None) -> bool:

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from functools import cache
 from typing import BinaryIO
 
-MAX_NAME = 255
-MAX_VALUE = 10_000
 MAX_LINE = 32_768
 """Room for the longest row with every character of it a doubled quote."""
 _PIECE = 2 * MAX_LINE

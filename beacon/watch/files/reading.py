@@ -6,8 +6,8 @@ from itertools import chain
 from pathlib import Path
 
 from beacon.watch.files.layout import Layout
-from beacon.watch.files.lines import MAX_NAME, MAX_VALUE, BadRow, Lines, split
-from beacon.watch.rules.rows import QUOTED_LENGTH, Problem, Rows
+from beacon.watch.files.lines import BadRow, Lines, split
+from beacon.watch.rules.rows import MAX_NAME, MAX_VALUE, QUOTED_LENGTH, Problem, Rows
 
 _PIECE = 32_768
 """Characters cut at once: few enough to stay in the processor's cache, and to keep an odd line's cost low."""

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+MAX_NAME = 255
+"""Characters in an item's id or an attribute's name, in a row or in a subscription."""
+MAX_VALUE = 10_000
 QUOTED_LENGTH = 200
 
 Items = dict[str, dict[str, str]]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from beacon.errors import InvalidRequest
 from beacon.request import identifier
+from beacon.watch.collector import collector_paused
 from beacon.watch.rules.subscription import Subscription
 from beacon.watch.store import subscriptions as store
 from beacon.watch.subscriptions.checking import check_limit, checked, fields_of, identifiers
@@ -41,6 +42,7 @@ class Subscriptions:
         with self._beacon.database.transaction() as transaction:
             return store.get(transaction, id)
 
+    @collector_paused()
     def apply(self, file: str | os.PathLike[str], *, source: str | None = None) -> store.Tally:
         """Make the file's subscriptions current, all or none. Those from anywhere else stay.
 

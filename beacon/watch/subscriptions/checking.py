@@ -13,6 +13,7 @@ from msgspec import Struct, json, structs
 from beacon.errors import InvalidRequest
 from beacon.options import unknown_key
 from beacon.request import identifier, type_name
+from beacon.watch.rules.rows import MAX_NAME, MAX_VALUE
 from beacon.watch.rules.subscription import COMPARISONS, MOVEMENTS, TYPES, Filter, Subscription, comparable
 from beacon.watch.rules.values import Unreadable, fold
 
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
     from beacon.client import Beacon
 
 MAX_FILTERS = 100
-MAX_NAME_LENGTH = 255
-MAX_VALUE_LENGTH = 10_000
 
 _OPERATORS = (*COMPARISONS, *MOVEMENTS)
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -127,7 +126,7 @@ def _filter(fields: dict[str, Any]) -> Filter:
         if "value" in fields:
             raise InvalidRequest(f"{operator} takes no value")
         return Filter(name, type, operator)
-    value = _text(fields.get("value"), "value", MAX_VALUE_LENGTH)
+    value = _text(fields.get("value"), "value", MAX_VALUE)
     try:
         comparable(type, value)
     except Unreadable as error:
@@ -136,14 +135,14 @@ def _filter(fields: dict[str, Any]) -> Filter:
 
 
 def _choice(given: object, key: str, choices: Collection[str]) -> str:
-    word = fold(_text(given, key, MAX_NAME_LENGTH))
+    word = fold(_text(given, key, MAX_NAME))
     if word not in choices:
         raise InvalidRequest(f"{key} {word!r} is not one of {', '.join(choices)}")
     return word
 
 
 def _name(given: object, key: str) -> str:
-    if name := _text(given, key, MAX_NAME_LENGTH):
+    if name := _text(given, key, MAX_NAME):
         return name
     raise InvalidRequest(f"{key} is blank")
 

@@ -11,6 +11,8 @@ from beacon.errors import InvalidRequest
 from beacon.watch.subscriptions.checking import json_values
 
 MAX_BYTES = 256 * 2**20
+MAX_HOCON_BYTES = 64 * 2**20
+"""The parser's own limit."""
 
 
 def read_entries(path: Path) -> list[object]:
@@ -32,6 +34,10 @@ def read_entries(path: Path) -> list[object]:
 
 def _hocon(text: bytes) -> Any:
     """Given no folder, the parser refuses every include, of a URL or of a file."""
+    if len(text) >= MAX_HOCON_BYTES:
+        raise InvalidRequest(
+            f"HOCON must be under {MAX_HOCON_BYTES >> 20} MiB: split it, or use JSON or YAML"
+        )
     try:
         return json_values(ConfigFactory.parse_string(text, env=None).to_json())
     except ConfigException as error:
