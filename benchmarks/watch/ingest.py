@@ -31,9 +31,11 @@ from benchmarks.watch import data
 
 SMALL_FILES, FEW = 1000, 100
 MIXED, RANGES, SHUFFLED = "Equality and ranges", "Ranges alone", "Rows shuffled"
-UPDATE, SPLIT = "Updating the same items", f"As {SMALL_FILES:,} files"
+UPDATE, SPLIT = "Updating the same items (one run)", f"As {SMALL_FILES:,} files"
 MANY_QUIET, FEW_QUIET = "Without the outbox", f"Without the outbox, {FEW} subscriptions"
 COPY, SHUFFLED_COPY, LARGE = "Bare COPY", "Bare COPY, rows shuffled", "Ten times the rows (one run)"
+# On Linux a spawned process's peak memory starts at its parent's. One from a fork server starts afresh.
+_PROCESSES = multiprocessing.get_context("forkserver")
 
 
 class Case(NamedTuple):
@@ -42,7 +44,7 @@ class Case(NamedTuple):
     rows: int
     outbox: bool = True
     keeps_items: bool = False
-    """Those of the case before."""
+    """Those that the last case left in its database."""
 
 
 def open_beacon(url: str) -> closing[Beacon]:
@@ -106,8 +108,7 @@ def ingest(case: Case) -> dict[str, float]:
 
 
 def cases(postgres: Postgres, folder: Path, rows: int, subscriptions: int) -> dict[str, Case]:
-    """The data is made in other processes, since on Linux a child's peak memory starts at its parent's."""
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(2, _PROCESSES) as pool:
         jobs = [
             pool.submit(write_files, folder / "large", rows * 10),
             pool.submit(write_files, folder / "plain", rows),
@@ -120,15 +121,15 @@ def cases(postgres: Postgres, folder: Path, rows: int, subscriptions: int) -> di
         ]
         large, plain, shuffled, later, split, mixed, ranges, few = (job.result() for job in jobs)
     return {
+        SHUFFLED_COPY: Case(few, shuffled, rows),
+        SHUFFLED: Case(mixed, shuffled, rows),
         COPY: Case(few, plain, rows),
         MIXED: Case(mixed, plain, rows),
-        UPDATE: Case(mixed, later, rows, keeps_items=True),
         RANGES: Case(ranges, plain, rows),
         SPLIT: Case(mixed, split, rows),
         MANY_QUIET: Case(mixed, plain, rows, outbox=False),
         FEW_QUIET: Case(few, plain, rows, outbox=False),
-        SHUFFLED_COPY: Case(few, shuffled, rows),
-        SHUFFLED: Case(mixed, shuffled, rows),
+        UPDATE: Case(mixed, later, rows, keeps_items=True),
         LARGE: Case(mixed, large, rows * 10),
     }
 
@@ -136,7 +137,7 @@ def cases(postgres: Postgres, folder: Path, rows: int, subscriptions: int) -> di
 def measure(named: dict[str, Case]) -> Iterator[tuple[tuple[str, str], float]]:
     for name, case in named.items():
         work: Callable[[Case], dict[str, float]] = bare_copy if name in (COPY, SHUFFLED_COPY) else ingest
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        with ProcessPoolExecutor(1, _PROCESSES) as pool:
             for figure, value in pool.submit(work, case).result().items():
                 yield (name, figure), value
 
@@ -144,7 +145,7 @@ def measure(named: dict[str, Case]) -> Iterator[tuple[tuple[str, str], float]]:
 def run(effort: Effort) -> list[Table]:
     with TemporaryDirectory(prefix="beacon-ingest-") as folder, Postgres() as postgres:
         named = cases(postgres, Path(folder), effort.size(data.ROWS), effort.size(data.SUBSCRIPTIONS))
-        once = {LARGE: named.pop(LARGE)}
+        once = {name: named.pop(name) for name in (UPDATE, LARGE)}
         found = effort.medians(lambda: dict(measure(named))) | dict(measure(once))
     rates = {name: found[name, "rate"] for name in named | once}
     shares = {

@@ -20,7 +20,7 @@ from benchmarks import deployment
 from benchmarks.figures import Effort, Goal, Table
 from benchmarks.watch import data
 
-ITEMS, WORKERS, CONNECTIONS, SECONDS = 200_000, 2, 32, 3
+ITEMS, WORKERS, CONNECTIONS, SECONDS = 200_000, 2, 32, 2
 OURS, PEER = "`beacon items serve`", "A Flask view on gunicorn that reads a Redis hash"
 COMMANDS = {
     OURS: "beacon items serve --port {}",

@@ -30,7 +30,7 @@ from benchmarks.watch import data
 RUN = Limits().run
 RUST_SAMPLE = 10
 """Rust alone is timed on one item in this many."""
-RANGES_SAMPLE = 1000
+RANGES_SAMPLE = 2000
 """With ranges alone mokaccino is slow, and is given one item in this many."""
 Found = list[tuple[int, str]]
 Times = dict[str, float]

@@ -18,9 +18,11 @@ from msgspec import json, to_builtins
 
 from beacon import Beacon
 from beacon.embedded import Postgres
+from beacon.watch.collector import collector_paused
 from beacon.watch.engine import Engine
 from beacon.watch.engine.item_file import ItemFile
 from beacon.watch.rules.subscription import Filter, Subscription
+from beacon.watch.subscriptions.formats import MAX_HOCON_BYTES
 from benchmarks import deployment
 from benchmarks.figures import Effort, Table
 from benchmarks.watch import data
@@ -30,6 +32,7 @@ TAKING_UP = "A worker takes them up"
 LAST = Subscription(id="last", notifier="log", filters=(Filter("probe", "string", "ge", "0"),))
 
 
+@collector_paused()
 def write_files(folder: Path, count: int) -> None:
     entries = to_builtins([*data.subscriptions(count - 1), LAST])
     (folder / FORMATS["JSON"]).write_bytes(json.encode({"subscriptions": entries}))
@@ -60,6 +63,8 @@ def measure(beacon: Beacon, count: int) -> dict[str, float]:
     seconds, engine = {}, Engine(beacon)
     matches_of_a_row(engine, beacon.folder)
     for format, name in FORMATS.items():
+        if format == "HOCON" and (beacon.folder / name).stat().st_size >= MAX_HOCON_BYTES:
+            continue
         with beacon.database.transaction() as transaction:
             transaction.run("TRUNCATE beacon.subscription")
         argv = [sys.executable, "-m", "beacon", "subscriptions", "apply", name, "--json"]
@@ -87,5 +92,8 @@ def run(effort: Effort) -> list[Table]:
                 write_files(beacon.folder, count)
                 seconds = tries.medians(partial(measure, beacon, count))
                 label = f"{count:,}" if tries is effort else f"{count:,} (one run)"
-                rows.append([label, *(f"{each:.2f} s" for each in seconds.values())])
+                cells = {name: f"{each:.2f} s" for name, each in seconds.items()}
+                rows.append(
+                    [label, *(cells.get(name, "over the size limit") for name in (*FORMATS, TAKING_UP))]
+                )
     return [Table("watch-subscriptions", ["Subscriptions", *FORMATS, TAKING_UP], rows)]
