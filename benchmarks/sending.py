@@ -1,7 +1,8 @@
 """What `send` and `send_many` cost the host, beside a bare INSERT and Celery's `delay()`.
 
 Each call builds its request or row, and runs in an open transaction. The ways take turns in short blocks,
-and the commit that ends a block is not timed: the host pays for it anyway. No worker runs.
+and a run's figure is its median block. The commit that ends a block is not timed: the host pays for it anyway.
+No worker runs.
 
 The goal's INSERT is `session.execute(statement, row)`, with `statement = insert(table)` built once. Its table
 has only a primary key. SQL written out by hand returns no id and is quicker still, and is shown too.
@@ -10,9 +11,10 @@ has only a primary key. SQL written out by hand returns no id and is quicker sti
 import asyncio
 import itertools
 import json
+import statistics
 import tempfile
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
@@ -90,10 +92,10 @@ def _one_at_a_time(
         timed[CELERY, "send"] = _celery(stack, broker_url)
 
         def microseconds(blocks: int) -> dict[tuple[str, str], float]:
-            seconds = Counter()
+            seconds = defaultdict(list)
             for _, (name, block) in itertools.product(range(blocks), timed.items()):
-                seconds[name] += block(list(itertools.islice(numbers, BLOCK)))
-            return {name: 1e6 * total / (blocks * BLOCK) for name, total in seconds.items()}
+                seconds[name].append(block(list(itertools.islice(numbers, BLOCK))))
+            return {name: 1e6 * statistics.median(each) / BLOCK for name, each in seconds.items()}
 
         microseconds(1)  # to connect, and fill each library's caches
         took = effort.medians(partial(microseconds, blocks))
