@@ -88,5 +88,10 @@ def run(effort: Effort) -> list[Table]:
         for ours, peer, called, least in comparisons
         for answer in _DELAYS
     ]
-    rows = [[label, *(f"{rates[label, answer]:,.0f}" for answer in _DELAYS)] for label in _CONTENDERS]
-    return [Table("drain", ["SMS a second", *(f"Answered {answer}" for answer in _DELAYS)], rows, goals)]
+    header = ["SMS a second", *(f"Answered {answer}" for answer in _DELAYS)]
+    rows = {label: [label, *(f"{rates[label, answer]:,.0f}" for answer in _DELAYS)] for label in _CONTENDERS}
+    others = [rows.pop(label) for label in _CONTENDERS if label.startswith("Beacon on")]
+    return [
+        Table("drain", header, list(rows.values()), goals),
+        Table("backends-rate", header, [["Beacon on Redis", *rows["Beacon"][1:]], *others]),
+    ]

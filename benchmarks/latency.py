@@ -105,4 +105,8 @@ def run(effort: Effort) -> list[Table]:
         Goal("The idle system", rest["cpu"], "{:.1f}% of a core", most=5),
         Goal(f"An OTP behind {backlog:,} LOW, p99", found[behind]["p99"], "{:.0f} ms", most=250),
     ]
-    return [Table("latency", ["The system is", "Codes", "p50", "p99", "Use of one core"], rows, goals)]
+    header = ["The system is", "Codes", "p50", "p99", "Use of one core"]
+    return [
+        Table("latency", header, [rows[0], *rows[len(_BACKENDS) :]], goals),
+        Table("backends-latency", header, rows[: len(_BACKENDS)]),
+    ]

@@ -21,7 +21,8 @@ _HOT = """
 SELECT sum(pg_total_relation_size('beacon.' || name))::float8
 FROM unnest('{outbox, notification_queue, batch}'::text[]) AS name
 """
-_SIZES = ("Worker and beat", "Redis", "Hot tables, with their indexes")
+_SIZES = {"Worker and beat": 1.1, "Redis": 1.1, "Hot tables, with their indexes": 1.5}
+"""With the growth that counts as flat. Steady growth would be 2, and tables swing between vacuums."""
 
 
 def _sizes(system: System) -> list[float]:
@@ -78,7 +79,10 @@ def run(effort: Effort) -> list[Table]:
     rows = [[name, *(f"{peak:,.1f}" for peak in each)] for name, each in peaks.items()]
     goals = [
         Goal(
-            f"Soak: {name.partition(',')[0]}", each[3] / each[1], "{:.2f} times the size at halfway", most=1.1
+            f"Soak: {name.partition(',')[0]}",
+            each[3] / each[1],
+            "{:.2f} times the size at halfway",
+            most=_SIZES[name],
         )
         for name, each in peaks.items()
     ]
