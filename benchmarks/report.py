@@ -18,11 +18,15 @@ def load() -> dict[str, list[Table]]:
 
 def publish(results: dict[str, list[Table]]) -> None:
     RESULTS.write_bytes(json.format(json.encode(results), indent=1) + b"\n")
-    tables = [table for each in results.values() for table in each]
-    goals = [goal for table in tables for goal in table.goals]
+    tables = tables_of(results)
     for page in DOCS.glob("*.md"):
-        page.write_text(filled(page.read_text(), [*tables, summary(goals)]))
-    draw(goals, DOCS / "performance.svg")
+        page.write_text(filled(page.read_text(), tables))
+    draw([goal for table in tables for goal in table.goals], DOCS / "performance.svg")
+
+
+def tables_of(results: dict[str, list[Table]]) -> list[Table]:
+    tables = [table for each in results.values() for table in each]
+    return [*tables, summary([goal for table in tables for goal in table.goals])]
 
 
 def filled(page: str, tables: list[Table]) -> str:

@@ -5,6 +5,7 @@ import pytest
 
 from beacon.cli import main
 from beacon.settings import Settings
+from benchmarks import report
 from tests.manual import pages
 from tests.manual.pages import CHECKOUT, PAGES
 
@@ -34,6 +35,13 @@ def test_every_link_leads_to_a_file_and_the_readme_lists_every_page():
     }
     assert [(page.name, to) for page in links for to in links[page] if not to.exists()] == []
     assert {page.resolve() for page in PAGES[1:]} - links[PAGES[0]] == set()
+
+
+def test_every_table_of_figures_is_the_one_that_was_measured():
+    tables = report.tables_of(report.load())
+    manual = "".join(page.read_text() for page in PAGES)
+    assert sorted(re.findall(r"<!-- figures: (\S+) -->", manual)) == sorted(table.name for table in tables)
+    assert report.filled(manual, tables) == manual
 
 
 def test_every_setting_and_command_is_in_the_manual():
