@@ -20,11 +20,7 @@ MAX_STATEMENT_BYTES = 200 * 1024 * 1024
 # No ON CONFLICT: it would wait for an uncommitted twin. The relay drops repeats instead.
 INSERT = """INSERT INTO beacon.outbox
     (id, key, user_id, type, priority, envelope, context, expires_at, broadcast, duplicate)
-SELECT id, key, user_id, type, priority, decode(envelope, 'base64'), decode(context, 'base64'),
-       to_timestamp(expires_at), broadcast, repeated IS TRUE OR beacon.is_known(id)
-FROM json_to_recordset(CAST(CAST(%s AS text) AS json)) AS request(
-    id uuid, key text, user_id text, type text, priority smallint, envelope text, context text,
-    expires_at float8, broadcast uuid, repeated boolean)
+SELECT * FROM beacon.outbox_rows(CAST(CAST(%s AS text) AS json))
 RETURNING duplicate"""
 
 CANCEL = "INSERT INTO beacon.cancellation (id) VALUES (CAST(CAST(%s AS text) AS uuid)) RETURNING true"

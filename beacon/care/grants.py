@@ -12,7 +12,7 @@ _STATUS_COLUMNS = """id, since, updated_at, due_at, failed_at, attempts, step, m
 _APP = f"""
 -- Send, broadcast and cancel; read statuses and items; keep subscriptions. No payload is readable.
 GRANT USAGE ON SCHEMA beacon TO {{role}};
-GRANT EXECUTE ON FUNCTION beacon.is_known TO {{role}};
+GRANT EXECUTE ON FUNCTION beacon.outbox_rows TO {{role}};
 GRANT INSERT ON beacon.outbox, beacon.cancellation TO {{role}};
 GRANT SELECT (seq, id, key, user_id, type, priority, created_at, expires_at, broadcast, duplicate)
     ON beacon.outbox TO {{role}};

@@ -114,16 +114,24 @@ CREATE TABLE beacon.secret (
     wrapped bytea NOT NULL
 );
 
--- Under SERIALIZABLE even looking could abort the host, so the answer is then NULL.
--- The plan is cached, and must stay good after the tables have grown from empty.
-CREATE FUNCTION beacon.is_known(wanted uuid) RETURNS boolean
-LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+-- What `send` inserts. Under SERIALIZABLE even looking for a twin could abort the host, so `duplicate` is then NULL.
+-- The plan is cached, and must stay good after the tables have grown from empty. OFFSET 0 keeps each look-up
+-- from becoming a hash of the whole table.
+CREATE FUNCTION beacon.outbox_rows(requests json) RETURNS TABLE (
+    id uuid, key text, user_id text, type text, priority smallint, envelope bytea, context bytea,
+    expires_at timestamptz, broadcast uuid, duplicate boolean)
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    IF current_setting('transaction_isolation') = 'serializable' THEN
-        RETURN NULL;
-    END IF;
-    RETURN EXISTS (SELECT FROM beacon.notification WHERE id = wanted)
-        OR EXISTS (SELECT FROM beacon.outbox WHERE id = wanted);
+    RETURN QUERY
+    SELECT r.id, r.key, r.user_id, r.type, r.priority, decode(r.envelope, 'base64'), decode(r.context, 'base64'),
+           to_timestamp(r.expires_at), r.broadcast,
+           r.repeated IS TRUE OR CASE WHEN current_setting('transaction_isolation') <> 'serializable' THEN
+               EXISTS (SELECT FROM beacon.notification AS n WHERE n.id = r.id OFFSET 0)
+               OR EXISTS (SELECT FROM beacon.outbox AS o WHERE o.id = r.id OFFSET 0) END
+    FROM json_to_recordset(requests) AS r(
+        id uuid, key text, user_id text, type text, priority smallint, envelope text, context text,
+        expires_at float8, broadcast uuid, repeated boolean);
 END
 $$;
 
