@@ -19,7 +19,7 @@ MAX_STATEMENT_BYTES = 200 * 1024 * 1024
 
 # No ON CONFLICT: it would wait for an uncommitted twin. The relay drops repeats instead.
 INSERT = """INSERT INTO beacon.outbox
-    (id, key, user_id, type, priority, envelope, context, expires_at, broadcast, duplicate)
+    (id, key, user_id, type, priority, envelope, context, expires_at, duplicate)
 SELECT * FROM beacon.outbox_rows(CAST(CAST(%s AS text) AS json))
 RETURNING duplicate"""
 
@@ -36,6 +36,7 @@ class OutboxRow(Struct, omit_defaults=True, gc=False):
     context: bytes
     expires_at: float | None = None
     broadcast: str | None = None
+    """Set for a broadcast's member, which a worker admits without the outbox."""
     repeated: bool = False
     """Whether the key stands earlier in the same statement."""
 

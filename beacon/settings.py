@@ -24,7 +24,7 @@ def _clear_password(url: SecretStr) -> SecretStr:
     # libpq alone lets a password hold # and ?.
     ends = "/" if text.startswith("postgres") else "/#?"
     host = r"(?:\[[^]@/]*\]|[^:@/,?]*)(?::\d*)?"
-    shape = rf"[\w+]+://(?:[^@{ends}]*@)?{host}(?:,{host})*(?:/[^@?]*)?(?:\?.*)?"
+    shape = rf"[\w+]+://(?:[^@{ends}]*@)?{host}(?:,{host})*(?:/[^@?]*)?(?:\?[^=@]*(?:=.*)?)?"
     if re.match(r"(postgres|redis|amqp|kafka)[\w+]*://", text) and not re.fullmatch(shape, text.strip()):
         raise ValueError(
             "write it as scheme://user:password@host:port/name, with the password percent-encoded"

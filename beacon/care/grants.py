@@ -14,7 +14,7 @@ _APP = f"""
 GRANT USAGE ON SCHEMA beacon TO {{role}};
 GRANT EXECUTE ON FUNCTION beacon.outbox_rows TO {{role}};
 GRANT INSERT ON beacon.outbox, beacon.cancellation TO {{role}};
-GRANT SELECT (seq, id, key, user_id, type, priority, created_at, expires_at, broadcast, duplicate)
+GRANT SELECT (seq, id, key, user_id, type, priority, created_at, expires_at, duplicate)
     ON beacon.outbox TO {{role}};
 GRANT SELECT (seq, id, key, user_id, type, priority, created_at, expires_at, broadcast, digest)
     ON beacon.notification TO {{role}};

@@ -37,7 +37,7 @@ DELETE FROM beacon.outbox WHERE ctid = ANY(ARRAY(
             WHERE priority = %(rank)s AND created_at >= to_timestamp(%(head)s) - interval '1 ms'
             ORDER BY created_at LIMIT %(limit)s FOR UPDATE SKIP LOCKED) AS due
     ) AS sized WHERE before < {BATCH_BYTES}))
-RETURNING *""")
+RETURNING *, NULL::uuid AS broadcast""")
 
 # Numbered in the order of their insertion, so that they go to the end of the primary key.
 _ADMIT_GIVEN_IF_NEW = _ADMIT_IF_NEW.format("""

@@ -21,7 +21,7 @@ FROM (
     SELECT 0 AS place, seq, type, user_id, priority, created_at, broadcast, digest
     FROM beacon.notification WHERE id = %(id)s
     UNION ALL
-    SELECT 1, seq, type, user_id, priority, created_at, broadcast, NULL FROM beacon.outbox WHERE id = %(id)s
+    SELECT 1, seq, type, user_id, priority, created_at, NULL, NULL FROM beacon.outbox WHERE id = %(id)s
 ) AS found ORDER BY place, found.seq LIMIT 1
 """
 

@@ -91,6 +91,7 @@ def test_a_providers_unset_variable_stops_only_a_process_that_opens_the_provider
         ("broker-url: *hunter2", {}, "line 3"),
         ("broker-url: !hunter2", {}, "line 3"),
         ("broker-url: redis://:hunter2#x@localhost", {}, "broker-url"),
+        ("broker-url: kafka://me:12?hunter2@localhost", {}, "broker-url"),
         ("broker-url: redis://:hunter2/x@localhost", {}, "broker-url"),
         ("", {"DATABASE_URL": "postgresql://app:x@hunter2@localhost/app"}, "database-url"),
         ("", {"DATABASE_URL": "postgresql://app:hunter2/x@localhost/app"}, "database-url"),

@@ -25,10 +25,8 @@ def add_pages(routes: Blueprint, beacon: "Beacon") -> None:
     @routes.get("/items")
     def items() -> Response:
         id = request.args.get("id", "").strip()
-        # Explaining reads every subscription, so it waits to be asked for.
+        # Explaining reads up to a thousand subscriptions, so it waits to be asked for.
         explanations = beacon.items.explain(id) if "explain" in request.args else None
-        if explanations:
-            explanations.sort(key=lambda each: not each.holds)
         return page(
             "items", id=id, attributes=beacon.items.get(id) if id else None, explanations=explanations
         )

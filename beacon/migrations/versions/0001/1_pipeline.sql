@@ -6,7 +6,6 @@ CREATE TABLE beacon.outbox (
     created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     expires_at timestamptz,
     id uuid NOT NULL,
-    broadcast uuid,
     priority smallint NOT NULL,
     duplicate boolean,
     key text NOT NULL,
@@ -119,19 +118,19 @@ CREATE TABLE beacon.secret (
 -- from becoming a hash of the whole table.
 CREATE FUNCTION beacon.outbox_rows(requests json) RETURNS TABLE (
     id uuid, key text, user_id text, type text, priority smallint, envelope bytea, context bytea,
-    expires_at timestamptz, broadcast uuid, duplicate boolean)
+    expires_at timestamptz, duplicate boolean)
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN QUERY
     SELECT r.id, r.key, r.user_id, r.type, r.priority, decode(r.envelope, 'base64'), decode(r.context, 'base64'),
-           to_timestamp(r.expires_at), r.broadcast,
+           to_timestamp(r.expires_at),
            r.repeated IS TRUE OR CASE WHEN current_setting('transaction_isolation') <> 'serializable' THEN
                EXISTS (SELECT FROM beacon.notification AS n WHERE n.id = r.id OFFSET 0)
                OR EXISTS (SELECT FROM beacon.outbox AS o WHERE o.id = r.id OFFSET 0) END
     FROM json_to_recordset(requests) AS r(
         id uuid, key text, user_id text, type text, priority smallint, envelope text, context text,
-        expires_at float8, broadcast uuid, repeated boolean);
+        expires_at float8, repeated boolean);
 END
 $$;
 
