@@ -68,7 +68,7 @@ def test_marks_go_to_redis_url_if_it_is_set_and_else_to_postgresql(rabbit):
 
 
 def test_changing_the_backend_with_work_in_flight_loses_nothing(make_system, rabbit):
-    """At each change the old processes are killed, while they hold leases, retries and published batches."""
+    """At each change the old processes are killed, while they hold leases, and the new ones finish their work."""
     with make_system(lease="2s", receipt_wait="100ms") as system, ExitStack() as stack:
         system.settings["providers"]["sms"]["primary"] |= {"max-in-flight": 10, "timeout": "900ms"}
         system.sandbox.slow("twilio", 0.05)
@@ -77,6 +77,7 @@ def test_changing_the_backend_with_work_in_flight_loses_nothing(make_system, rab
         for url in (system.broker.url, None, rabbit.broker.url, kafka.url):
             system.configure(broker_url=url)
             system.start_workers("--concurrency", "5")
+            assert {system.wait_for(key, timeout=40).status for key in keys[-200:]} <= {Status.SENT}
             system.sandbox.fail("twilio", status=503, times=3)
             wave = [system.request(to=Recipient(phone=new_phone()), priority="low") for _ in range(200)]
             keys += system.send_all(wave)
