@@ -23,6 +23,8 @@ BATCH_BYTES = 16 * 1024 * 1024
 
 _RELAY_SLOTS = 1
 _KEPT_FOR_HIGH = 2
+_KEPT_FOR_OTHER_LANES = 2
+"""Each lane may always have one batch, and those must not come out of HIGH's slots."""
 
 
 class Lane(NamedTuple):
@@ -60,8 +62,10 @@ class Slots:
 
     def has_room(self, lane: Lane) -> bool:
         free = self._total - _RELAY_SLOTS - self._held.total() - (_KEPT_FOR_HIGH if lane.rank else 0)
-        if lane.rank:  # routing is all computing, and a few slots of it keep every channel fed
-            free = min(free, self._total // 6) if lane.stage == ROUTING else 2 * free
+        if lane.rank and lane.stage == ROUTING:  # it is all computing, and a few keep every channel fed
+            free = min(free, self._total // 6)
+        elif lane.rank:
+            free = 2 * free if free > _KEPT_FOR_OTHER_LANES else 0
         return self._held[lane.share] < max(free, 1)
 
     def take(self, lane: Lane) -> None:

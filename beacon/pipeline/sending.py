@@ -177,7 +177,11 @@ class _Line:
                 job.end_span = tracing.begin_call(job.message, self.provider.name)
         if jobs:
             report = self._answered.put
-            messages = [job.message if self._batches else job.message.joined() for job in jobs]
+            # Once joined, an email goes alone. One that was in doubt does, in case it was what spoiled its batch.
+            messages = [
+                job.message if self._batches and not job.delivery.doubts else job.message.joined()
+                for job in jobs
+            ]
             self.provider.transport.start(
                 messages, self._last_start, lambda sent, outcome: report((self, sent, outcome))
             )

@@ -56,7 +56,7 @@ WHERE EXISTS (SELECT FROM unnest(ids) AS id WHERE id / 1000 = ANY(%(seqs)s::bigi
 """
 _DROP_INBOX = "DELETE FROM beacon.inbox WHERE user_id = %(user_id)s"
 _REMOVE_SUBSCRIPTIONS = """
-UPDATE beacon.subscription SET definition = NULL, sources = '{}', written_by = pg_current_xact_id()
+UPDATE beacon.subscription SET definition = NULL, sources = '{}', written_by = pg_current_xact_id(), removed_at = now()
 WHERE definition::json ->> 'user_id' = %(user_id)s
 """
 

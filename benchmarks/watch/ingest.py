@@ -2,7 +2,8 @@
 
 Every run has a fresh process, whose peak memory is reported. The clock covers the survey, the reading, the
 matching and every commit. It starts once the subscriptions are indexed, as they are in a running worker.
-A run fails unless the database holds every item and every match.
+A run fails unless the database holds every item, and every match that the engine reported, of which there
+must be some. Whether they are the right ones is checked by `matching`.
 """
 
 import multiprocessing
@@ -103,6 +104,8 @@ def ingest(case: Case) -> dict[str, float]:
         stored = connection.execute(counts).fetchone()
         if sum(each.rows for each in results) != case.rows or stored != wanted:
             raise RuntimeError(f"expected {wanted} items and matches, but found {stored}")
+        if case.outbox and not stored[1]:
+            raise RuntimeError("nothing matched")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {"rate": case.rows / seconds, "MiB": peak / (1 << 20 if sys.platform == "darwin" else 1 << 10)}
 

@@ -24,7 +24,10 @@ ITEMS, WORKERS, CONNECTIONS, SECONDS = 200_000, 2, 32, 2
 OURS, PEER = "`beacon items serve`", "A Flask view on gunicorn that reads a Redis hash"
 COMMANDS = {
     OURS: "beacon items serve --port {}",
-    PEER: "gunicorn benchmarks.watch.lookup:flask_app() --bind 127.0.0.1:{}",
+    **{
+        f"{PEER}, {kind} workers": f"gunicorn benchmarks.watch.lookup:flask_app() -k {kind} --bind 127.0.0.1:{{}}"
+        for kind in ("sync", "gthread", "gevent")
+    },
 }
 SCRIPT = """
 request = function() return wrk.format("GET", "/" .. math.random(%d, %d)) end
@@ -102,10 +105,9 @@ def run(effort: Effort) -> list[Table]:
         [name, f"{found[name, 'rate']:,.0f}", f"{found[name, 'p50']:.1f} ms", f"{found[name, 'p99']:.1f} ms"]
         for name in COMMANDS
     ]
+    fastest = max(found[name, "rate"] for name in COMMANDS if name != OURS)
     goals = [
-        Goal(
-            "`GET /{id}`", found[OURS, "rate"] / found[PEER, "rate"], "{:.1f} times Flask and Redis", least=2
-        ),
+        Goal("`GET /{id}`", found[OURS, "rate"] / fastest, "{:.1f} times Flask and Redis", least=2),
         Goal("`GET /{id}`, p99", found[OURS, "p99"], "{:.1f} ms", most=5),
     ]
     return [Table("watch-lookup", ["Server", "Requests a second", "p50", "p99"], rows, goals)]

@@ -140,13 +140,13 @@ def with_mokaccino(
 def compare(
     subscriptions: list[Subscription], peers: dict[str, Percolator], rows: list[data.Row], sample: int
 ) -> dict[str, float]:
-    """Rows a second. mokaccino is given one item in `sample`."""
-    shared = set(sorted({item for item, _, _ in rows})[::sample])
-    peer_rows = [(line, row) for line, row in enumerate(rows) if row[0] in shared]
+    """Rows a second. mokaccino is given one item in `sample`, and a few that matched."""
     times: Times = {}
     found = with_beacon(subscriptions, rows, times)
+    shared = {*sorted({item for item, _, _ in rows})[::sample], *(rows[line][0] for line, _ in found[:30])}
+    peer_rows = [(line, row) for line, row in enumerate(rows) if row[0] in shared]
     expected = with_mokaccino(subscriptions, peers, peer_rows, times)
-    if sorted(match for match in found if rows[match[0]][0] in shared) != sorted(expected):
+    if not expected or sorted(match for match in found if rows[match[0]][0] in shared) != sorted(expected):
         raise RuntimeError("Beacon's matches differ from mokaccino's")
     return {
         "Beacon": len(rows) / times["match"],

@@ -31,6 +31,7 @@ def test_forgetting_erases_one_user_and_keeps_suppressions(quiet):
     assert json.loads(result.output) == {"notifications": 5, "inbox_entries": 1, "subscriptions": 1}
     assert [count(quiet, table) for table in TABLES] == bobs
     assert [bool(quiet.beacon.subscriptions.get(f"of-{user}")) for user in ("ada", "bob")] == [False, True]
+    assert quiet.sql("SELECT id FROM beacon.subscription WHERE removed_at IS NOT NULL") == [("of-ada",)]
     assert quiet.beacon.suppressions.lookup("+14155550123")
 
     quiet.sql("UPDATE beacon.notification_queue SET due_at = now()")

@@ -34,3 +34,13 @@ def test_an_outage_opens_the_breakers_before_a_batch_has_used_up_its_attempts(sy
     system.wait(lambda: open_breakers(system) == {"sendgrid", "mailgun"}, "both breakers to open")
     system.sandbox.recover()
     assert max(delivery(system, key, Status.DELIVERED).attempts for key in keys) <= 3
+
+
+def test_an_email_that_spoils_every_request_holding_it_takes_no_other_with_it(make_system):
+    with make_system(backend="postgresql", breaker={"cool-down": "100ms"}) as system:
+        addresses = [new_email() for _ in range(30)]
+        system.sandbox.fail("sendgrid", status=500, times=None, to=addresses[0])
+        spoiler, *others = send_emails(system, addresses)
+        system.start_workers()
+        assert {system.wait_for(key).status for key in others} == {Status.SENT}
+        assert system.wait_for(spoiler).status is Status.FAILED

@@ -47,7 +47,7 @@ def test_bulk_routing_gets_a_sixth_of_the_slots(total):
 @seeded
 @given(totals, st.permutations([Lane(stage, rank) for stage in ("sms", "email", "push") for rank in (1, 2)]))
 def test_bulk_work_on_every_channel_leaves_slots_for_the_relay_and_for_high(total, lanes):
-    assert len(fill(Slots(total, []), lanes)) <= total - 2
+    assert len(fill(Slots(total, []), lanes)) <= total - 3
 
 
 @seeded

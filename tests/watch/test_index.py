@@ -1,10 +1,11 @@
 import random
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beacon.watch.rules import boxes, keys
+from beacon.watch.rules import boxes, keys, tables
 from beacon.watch.rules.index import Index
 from beacon.watch.rules.rows import Rows
 from beacon.watch.rules.subscription import COMPARISONS, MOVEMENTS, TYPES, Filter, Subscription, comparable
@@ -132,6 +133,7 @@ def check_against_a_plain_scan(rng):
 def test_the_index_agrees_with_a_plain_scan(monkeypatch, tiny):
     if tiny:
         monkeypatch.setattr(boxes, "VISITS_AT_ONCE", 2)
+        monkeypatch.setattr(tables, "CANDIDATES_AT_ONCE", 3)
         monkeypatch.setattr(keys, "CACHED_VALUES", 5)
     totals = []
 
@@ -156,6 +158,25 @@ def test_thousands_of_bands_each_fire_for_their_own_prices():
     assert {(int(match.item), int(match.subscription.id)) for match in matches} == {
         (price, low) for price in range(1, 3000) for low in (price - 1, price) if low != 1500
     }
+
+
+@pytest.mark.parametrize(
+    ("filter", "becomes_true"),
+    [(Filter("n", "int", "decreased"), False), (Filter("n", "int", "gt", "0"), True)],
+)
+def test_many_subscriptions_that_are_alike_and_do_not_fire_take_little_memory(
+    monkeypatch, filter, becomes_true
+):
+    monkeypatch.setattr(tables, "CANDIDATES_AT_ONCE", 2000)
+    index = Index()
+    index.update(Subscription(id=str(n), filters=(filter,), becomes_true=becomes_true) for n in range(400))
+    rows, stored = run(*((str(n), "n", "2") for n in range(500))), {str(n): {"n": "1"} for n in range(500)}
+    tracemalloc.start()
+    try:
+        assert index.apply(rows, stored).matches == []
+        assert tracemalloc.get_traced_memory()[1] < 400 * 500 * 30  # a pair takes over 60 bytes
+    finally:
+        tracemalloc.stop()
 
 
 def test_values_with_one_hash_are_told_apart():

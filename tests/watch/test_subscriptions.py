@@ -97,6 +97,8 @@ def test_old_tombstones_are_pruned_and_only_a_reader_that_missed_one_starts_over
     assert not read(again.token).whole
     # A transaction that is open elsewhere on the server holds the snapshot's xmin back, which costs one reading.
     assert not read(read(current).token).whole
+    host.sql("UPDATE beacon.subscription_pruning SET pruned_by = '4000000000', pruned_through = '3999999999'")
+    assert not read(read(None).token).whole  # as after a restore into a younger cluster
 
 
 def test_changes_miss_no_commit_that_is_out_of_order_and_repeat_none(host):

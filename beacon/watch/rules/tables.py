@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ Entry = tuple[Subscription, Key, tuple[Key, ...]]
 """With the keys of its item and equalities, as one, and the low and high key of each range in turn."""
 Found = list[tuple[int, Subscription]]
 """Each with the number of a change."""
+CANDIDATES_AT_ONCE = 200_000
+"""Bounds the memory for subscriptions whose comparisons hold, before it is known which of them fire."""
 
 
 class Shape(NamedTuple):
@@ -66,16 +69,32 @@ class Table:
 
     def fired(self, changes: Changes, keys: Keys) -> Found:
         asked = np.concatenate([changes.of[name] for name in self.triggers if name in changes.of])
-        found = self._holding(changes, asked, keys)
+        found = list(islice(self._holding(changes, asked, keys), CANDIDATES_AT_ONCE + 1))
+        if len(found) <= CANDIDATES_AT_ONCE:
+            return self._firing(changes, found, keys)
+        # Many subscriptions are alike, and perhaps none fires. Movements rule rows out for all of them at once.
+        if self.shape.movements:
+            probe = Subscription(id="", filters=self.shape.movements)
+            moved = self._confirmed(changes, [(change, probe) for change in asked.tolist()])
+            asked = np.array([change for change, _ in moved], np.intp)
+        size = max(CANDIDATES_AT_ONCE // len(self.entries), 1)
+        parts = (self._holding(changes, asked[at : at + size], keys) for at in range(0, len(asked), size))
+        return [each for part in parts for each in self._firing(changes, list(part), keys)]
+
+    def _firing(self, changes: Changes, found: Found, keys: Keys) -> Found:
         if found and (self.shape.movements or not self.shape.exact):
             return list(self._confirmed(changes, found))
         if found and self.shape.becomes_true:
             before = self._holding(changes, np.unique([change for change, _ in found]), keys, before=True)
-            held = {(change, each.id) for change, each in before}
-            return [(change, each) for change, each in found if (change, each.id) not in held]
+            pairs = {(change, each.id): each for change, each in found}
+            for change, each in before:
+                pairs.pop((change, each.id), None)
+            return [(change, each) for (change, _), each in pairs.items()]
         return found
 
-    def _holding(self, changes: Changes, asked: Places, keys: Keys, *, before: bool = False) -> Found:
+    def _holding(
+        self, changes: Changes, asked: Places, keys: Keys, *, before: bool = False
+    ) -> Iterator[tuple[int, Subscription]]:
         """By the comparisons alone."""
         texts = {}
         complete = np.ones(len(asked), bool)
@@ -83,7 +102,7 @@ class Table:
             known, texts[name] = changes.values(name, asked, before=before)
             complete &= known
         if not len(asked := asked[complete]):
-            return []
+            return
         equal = [
             keys.read(type, unit, texts[name][complete].tolist())
             for name, type, unit in self.shape.equalities
@@ -91,7 +110,7 @@ class Table:
         if self.shape.one_item:
             equal.insert(0, changes.items(asked))
         wanted = equal[0] if len(equal) == 1 else list(zip(*equal, strict=True)) or [()] * len(asked)
-        hashes, found = _hashes(wanted), []
+        hashes = _hashes(wanted)
         for segment in self._segments:
             groups = segment.hashes[:-1].searchsorted(hashes)
             if len(left := np.flatnonzero(segment.hashes[groups] == hashes)):
@@ -103,8 +122,7 @@ class Table:
                 for point, box in segment.boxes.containing(groups[left], segment.points(ranged, len(left))):
                     entry, at = segment.entries[box], left[point]
                     if entry[1] == wanted[at] and self._is_current(entry):
-                        found.append((int(asked[at]), entry[0]))
-        return found
+                        yield int(asked[at]), entry[0]
 
     def _confirmed(self, changes: Changes, found: Found) -> Iterator[tuple[int, Subscription]]:
         """By the plain rule. In an exact table, all the subscriptions that a change found share one verdict."""

@@ -39,6 +39,7 @@ _CHANGED = """
 SELECT pg_current_snapshot()::text, NULL, NULL FROM beacon.subscription_pruning
 WHERE only_row AND (
     pruned_by IS NULL OR pg_visible_in_snapshot(pruned_by, %(since)s::pg_snapshot)
+    OR pruned_by >= pg_snapshot_xmax(pg_current_snapshot())  -- it was restored from another cluster
     OR pruned_through < pg_snapshot_xmin(%(since)s::pg_snapshot))
 UNION ALL
 SELECT NULL, id, definition FROM beacon.subscription
@@ -65,7 +66,9 @@ _PAGE = """
 SELECT definition FROM beacon.subscription
 WHERE id > %(after)s AND definition IS NOT NULL
   AND (%(item)s::text IS NULL OR coalesce(definition::json ->> 'item', '') = %(item)s)
-  AND (%(wanted)s::jsonb = '{}' OR definition::jsonb @> %(wanted)s::jsonb)
+  AND (%(id)s::text IS NULL OR id = %(id)s)
+  AND (%(user_id)s::text IS NULL OR definition::json ->> 'user_id' = %(user_id)s)
+  AND (%(notifier)s::text IS NULL OR definition::json ->> 'notifier' = %(notifier)s)
 ORDER BY id LIMIT %(limit)s"""
 
 _ONE_FILE_AT_A_TIME = "SELECT pg_advisory_xact_lock(hashtextextended('beacon.subscription', 0))"
@@ -145,7 +148,8 @@ def page(
     transaction: Transaction, wanted: dict[str, str], item: str | None, after: str, limit: int | None
 ) -> list[Subscription]:
     """In order of id, those whose fields have the `wanted` values. An empty `item` asks for those that name none."""
-    rows = transaction.rows(_PAGE, wanted=as_json(wanted), item=item, after=after, limit=limit)
+    fields = {name: wanted.get(name) for name in ("id", "user_id", "notifier")}
+    rows = transaction.rows(_PAGE, **fields, item=item, after=after, limit=limit)
     return [_decode(definition) for (definition,) in rows]
 
 

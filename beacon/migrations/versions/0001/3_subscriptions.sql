@@ -14,6 +14,11 @@ CREATE INDEX subscription_written ON beacon.subscription (written_by);
 -- Those that could fire on an item: its own, and under '' those that name none.
 CREATE INDEX subscription_item ON beacon.subscription (coalesce(definition::json ->> 'item', ''), id)
 WHERE definition IS NOT NULL;
+-- A user's, and a notifier's.
+CREATE INDEX subscription_user ON beacon.subscription ((definition::json ->> 'user_id'), id)
+WHERE definition::json ->> 'user_id' IS NOT NULL;
+CREATE INDEX subscription_notifier ON beacon.subscription ((definition::json ->> 'notifier'), id)
+WHERE definition::json ->> 'notifier' IS NOT NULL;
 -- Tombstones that are old enough to drop.
 CREATE INDEX subscription_removed ON beacon.subscription (removed_at) WHERE definition IS NULL;
 
