@@ -1,7 +1,7 @@
 """Broadcast an email with 20 kB of HTML to every user, through real workers.
 
 The clock runs from the commit until the last status is in PostgreSQL. Memory is the proportional set size
-of the worker, its pool and beat, sampled each second. A run fails unless each user got their own subject,
+of the worker, its pool and beat, sampled every three seconds. A run fails unless each user got their own subject,
 text, HTML and unsubscribe header, once.
 """
 
@@ -23,8 +23,6 @@ from benchmarks.sink import Sink
 from benchmarks.system import follow
 
 _PROVIDERS = {"sendgrid": "SendGrid", "mailgun": "Mailgun"}
-_SECONDS = 420
-"""No further run begins if it would end later than this. The table says how many there were."""
 _RECORDED = "SELECT count(*) FROM beacon.notification_status WHERE status = 'SENT' AND channel = 'email'"
 
 
@@ -42,7 +40,7 @@ class _Memory:
         self._sampled = 0.0
         self.peak = 0
 
-    def sample(self, every: float = 1) -> None:
+    def sample(self, every: float = 3) -> None:
         if time.monotonic() - self._sampled >= every:
             with suppress(psutil.NoSuchProcess):
                 processes = [each for root in self._roots for each in (root, *root.children(recursive=True))]
@@ -90,27 +88,13 @@ def measure(provider: str, users: int) -> _Run:
 
 
 def run(effort: Effort) -> list[Table]:
-    deadline = time.monotonic() + _SECONDS
     users, tenth = effort.size(1_000_000), effort.size(100_000)
     small = {provider: measure(provider, tenth) for provider in _PROVIDERS}
-    runs: list[dict[str, _Run]] = []
-    took = 0.0
-    while not runs or (len(runs) < effort.runs and time.monotonic() + took < deadline):
-        began = time.monotonic()
-        runs.append({provider: measure(provider, users) for provider in _PROVIDERS})
-        took = time.monotonic() - began
+    runs = [{provider: measure(provider, users) for provider in _PROVIDERS} for _ in range(effort.runs)]
     rows, goals = [], []
     for provider, label in _PROVIDERS.items():
         rate, peak = map(statistics.median, zip(*(each[provider] for each in runs), strict=True))
-        rows.append(
-            [label, f"{rate:,.0f}", f"{small[provider].mebibytes:,.0f}", f"{peak:,.0f}", str(len(runs))]
-        )
+        rows.append([label, f"{rate:,.0f}", f"{small[provider].mebibytes:,.0f}", f"{peak:,.0f}"])
         goals.append(Goal(f"Broadcast by email, through {label}", rate, "{:,.0f} a second", least=20_000))
-    header = [
-        "Provider",
-        "Users a second",
-        f"Peak MiB, {tenth:,} users",
-        f"Peak MiB, {users:,} users",
-        "Runs",
-    ]
+    header = ["Provider", "Users a second", f"Peak MiB, {tenth:,} users", f"Peak MiB, {users:,} users"]
     return [Table("broadcast", header, rows, goals)]
