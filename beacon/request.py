@@ -190,7 +190,7 @@ def _attachments(attachments: Sequence[Attachment]) -> list[Attachment]:
         if not re.fullmatch(r"[\w.+-]+/[\w.+-]+", str(each.content_type), re.ASCII):
             raise InvalidRequest("an attachment's content_type must be like application/pdf")
     if sum(len(each.content) for each in attachments) > MAX_ATTACHMENT_BYTES:
-        raise InvalidRequest(f"attachments may hold {MAX_ATTACHMENT_BYTES >> 20} MB in all")
+        raise InvalidRequest(f"attachments may hold {MAX_ATTACHMENT_BYTES >> 20} MiB in all")
     return list(attachments)
 
 

@@ -84,7 +84,7 @@ def status(key: str, as_json: bool) -> None:
     print_table(
         ("Channel", "Status", "Provider", "Attempts", "Due", "Reason"),
         ((d.channel, d.status, d.provider, d.attempts, d.due_at, d.reason) for d in found.deliveries),
-        empty="It is waiting for a worker.",
+        empty="It is waiting for a worker. If that lasts, run `beacon check`.",
     )
 
 

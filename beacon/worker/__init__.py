@@ -61,10 +61,8 @@ class Worker:
             relay = (
                 Relay(self._runtime, link.publish) if link else Relay(self._runtime, self._offer, self._room)
             )
-            for number in (
-                signal.SIGTERM,
-                signal.SIGINT,
-            ):  # last, as the host's code may set its own as it loads
+            # Last, as the host's code may set its own as it loads.
+            for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, self._stop)
             print(
                 f"beacon: working on {self._runtime.settings.broker}, in {self._slots} processes", flush=True
