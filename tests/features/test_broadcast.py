@@ -221,7 +221,7 @@ def test_a_cancel_stops_deliveries_that_are_waiting(system):
 def test_when_a_third_fail_they_are_counted_and_a_replay_sends_only_those(system):
     name, phones = audience(system, 30)
     for phone in list(phones.values())[::3]:
-        system.sandbox.fail("twilio", 503, times=None, to=phone)
+        system.sandbox.fail("twilio", 400, times=None, to=phone)  # ten 503s at once would open the breaker
     key = broadcast(system, audience=name)
     assert ended(system, key).deliveries == {Status.SENT: 20, Status.FAILED: 10}
     system.sandbox.recover()

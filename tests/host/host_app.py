@@ -26,7 +26,9 @@ class Preferences:
     def resolve_all(self, user_ids):
         connection = self.connections.get(os.getpid())
         if connection is None or connection.closed:
-            connection = psycopg.connect(os.environ["HOST_DATABASE_URL"], autocommit=True)
+            connection = psycopg.connect(
+                os.environ["HOST_DATABASE_URL"], autocommit=True, prepare_threshold=None
+            )
             self.connections[os.getpid()] = connection
         rows = connection.execute("SELECT id, fields FROM users WHERE id = ANY(%s)", [list(user_ids)])
         return [preference(id, fields) for id, fields in rows]
